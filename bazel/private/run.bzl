@@ -1,0 +1,57 @@
+"""The one place where a repository rule runs accel-repo."""
+
+visibility("//...")
+
+# Must equal `PROTOCOL` in src/cli/bazel.rs.
+PROTOCOL = 1
+
+_TOOL = Label("@accel_repo_fetch//:accel-repo")
+_REQUEST = ".accel-request.json"
+_TIMEOUT_SECONDS = 4 * 3600
+
+def tool_path(rctx):
+    """Finds the binary. Call it before any download, since Bazel may restart the rule here.
+
+    Args:
+        rctx: The repository context.
+
+    Returns:
+        The path of the host's binary.
+    """
+    path = rctx.path(_TOOL)
+    rctx.watch(path)
+    return path
+
+def run_tool(rctx, kind, request, environment = {}):
+    """Sends one request, prints the reply's warnings and watches its paths.
+
+    Args:
+        rctx: The repository context. The tool runs in the repository's folder.
+        kind: A variant of `Request` in src/cli/bazel.rs.
+        request: That variant's fields.
+        environment: Variables to add for the tool.
+
+    Returns:
+        The reply's `result`.
+    """
+    tool = tool_path(rctx)
+    rctx.file(_REQUEST, json.encode({"protocol": PROTOCOL, "request": {kind: request}}), executable = False)
+    result = rctx.execute(
+        [tool, "bazel", rctx.path(_REQUEST)],
+        # The first variable would move the tool to another folder.
+        environment = {"BUILD_WORKING_DIRECTORY": str(rctx.path("."))} | environment,
+        timeout = _TIMEOUT_SECONDS,
+    )
+    rctx.delete(_REQUEST)
+    if result.return_code != 0:
+        fail("\n{}\n(accel-repo exited with {} while fetching {})".format(result.stderr, result.return_code, rctx.name))
+    reply = json.decode(result.stdout)
+    for warning in reply["warnings"]:
+        print("WARNING: " + warning)  # buildifier: disable=print
+    for path in reply["watch"]:
+        rctx.watch(path)
+    return reply["result"]
+
+def reproducible(rctx):
+    """What a rule returns if its attributes and watched inputs fix its contents."""
+    return rctx.repo_metadata(reproducible = True) if hasattr(rctx, "repo_metadata") else None

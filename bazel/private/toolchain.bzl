@@ -1,0 +1,25 @@
+"""How actions get accel-repo, built for the platform that they run on."""
+
+visibility("public")
+
+TOOLCHAIN_TYPE = Label("//bazel:toolchain_type")
+
+def _accel_toolchain_impl(ctx):
+    return [platform_common.ToolchainInfo(tool = ctx.file.tool)]
+
+accel_toolchain = rule(
+    implementation = _accel_toolchain_impl,
+    attrs = {"tool": attr.label(allow_single_file = True, mandatory = True)},
+)
+
+def run_action(ctx, mnemonic, arguments, inputs, outputs, progress_message):
+    """Runs accel-repo in an action of a rule that has `toolchains = [TOOLCHAIN_TYPE]`."""
+    ctx.actions.run(
+        executable = ctx.toolchains[TOOLCHAIN_TYPE].tool,
+        arguments = arguments,
+        inputs = inputs,
+        outputs = outputs,
+        mnemonic = mnemonic,
+        progress_message = progress_message,
+        toolchain = TOOLCHAIN_TYPE,
+    )

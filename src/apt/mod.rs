@@ -1,0 +1,1 @@
+//! Apt repositories: versions, relations, indexes, signatures and solving.

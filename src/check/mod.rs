@@ -1,0 +1,1 @@
+//! Proves that a directory of libraries will load, by reading files only.

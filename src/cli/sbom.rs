@@ -1,0 +1,8 @@
+//! `accel-repo sbom`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    todo!()
+}

@@ -1,0 +1,56 @@
+//! Bounds on what untrusted input may cost. Each can be raised through the environment.
+
+use anyhow::Result;
+
+use crate::report::with_hint;
+
+/// One adjustable bound.
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    /// The environment variable that overrides `default`.
+    pub variable: &'static str,
+    /// What is counted, worded to follow "more than N".
+    pub unit: &'static str,
+    pub default: u64,
+}
+
+const fn limit(variable: &'static str, unit: &'static str, default: u64) -> Limit {
+    Limit {
+        variable,
+        unit,
+        default,
+    }
+}
+
+pub const UNPACKED_SIZE: Limit = limit("ACCEL_REPO_MAX_UNPACKED_SIZE", "unpacked bytes", 64 << 30);
+pub const MEMBERS: Limit = limit("ACCEL_REPO_MAX_MEMBERS", "members", 1_000_000);
+pub const NESTING: Limit = limit("ACCEL_REPO_MAX_NESTING", "levels of nesting", 128);
+pub const INDEX_SIZE: Limit = limit("ACCEL_REPO_MAX_INDEX_SIZE", "bytes of index", 1 << 30);
+pub const LINE_LENGTH: Limit = limit("ACCEL_REPO_MAX_LINE_LENGTH", "bytes in one line", 1 << 20);
+pub const REDIRECTS: Limit = limit("ACCEL_REPO_MAX_REDIRECTS", "redirects", 10);
+
+impl Limit {
+    /// The bound in force.
+    pub fn get(self) -> Result<u64> {
+        match std::env::var(self.variable) {
+            Ok(value) if !value.trim().is_empty() => value.trim().parse().map_err(|_| {
+                with_hint(
+                    format!(
+                        "{} is `{value}`, which is not a whole number",
+                        self.variable
+                    ),
+                    format!("give the number of {}, such as {}", self.unit, self.default),
+                )
+            }),
+            _ => Ok(self.default),
+        }
+    }
+
+    /// The error for input that goes past `bound`, the value that [`Limit::get`] gave.
+    pub fn exceeded(self, bound: u64) -> anyhow::Error {
+        with_hint(
+            format!("it has more than {bound} {}", self.unit),
+            format!("if the input is genuine, set {} higher", self.variable),
+        )
+    }
+}

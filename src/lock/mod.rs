@@ -1,0 +1,5 @@
+//! The lock stage, and the lock file's format, freshness and diff.
+
+mod file;
+
+pub use file::{Lock, LockedPackage};

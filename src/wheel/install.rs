@@ -1,0 +1,1 @@
+//! Installs a wheel as the wheel specification says.

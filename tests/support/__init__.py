@@ -1,0 +1,1 @@
+"""Fixtures' building blocks: generated packages, loopback servers and real Bazel."""

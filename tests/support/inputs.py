@@ -1,0 +1,47 @@
+"""Where the checkout, the cache and the real inputs are."""
+
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(
+    os.environ.get("RULES_ACCEL_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rules_accel"
+)
+DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+HIP_PACKAGES = ("libamdhip64-5", "libhiprtc-builtins5", "libamdhip64-dev")
+
+
+def setup_script(name, *args):
+    argv = [sys.executable, ROOT / "tests/setup" / name, *args]
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+
+
+@functools.cache
+def debian(suite, *packages, deps=True):
+    """A signed partial mirror of real Debian, and the paths of the packages in it."""
+    mirror = CACHE / "debian" / suite
+    flags = [] if deps else ["--no-deps"]
+    return mirror, [Path(line) for line in setup_script("stage_debs.py", *flags, suite, mirror, *packages) if line]
+
+
+def program(name):
+    """A program that tests/run.sh installs from conda-forge."""
+    return CACHE / "tools/bin" / name
+
+
+def jax_wheel(kind):
+    """The real JAX 0.9.1 wheel of that kind, `plugin` or `pjrt`, which tests/run.sh downloads."""
+    return next((CACHE / "wheels").glob(f"jax_rocm7_{kind}-0.9.1-*.whl"))
+
+
+def shared(path):
+    """Third parties' locks and indexes, which the project may not redistribute."""
+    found = Path(os.environ.get("RULES_ACCEL_SHARED") or ROOT.parent / "shared") / path
+    if not found.exists():
+        pytest.skip(f"needs {path} under RULES_ACCEL_SHARED")
+    return found
