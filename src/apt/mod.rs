@@ -1,1 +1,23 @@
 //! Apt repositories: versions, relations, indexes, signatures and solving.
+
+pub mod relation;
+pub mod version;
+
+#[cfg(feature = "lock")]
+mod catalog;
+#[cfg(feature = "lock")]
+mod solve;
+#[cfg(feature = "lock")]
+mod source;
+#[cfg(feature = "lock")]
+mod trust;
+
+pub use relation::{Dependency, Relation};
+pub use version::Version;
+#[cfg(feature = "lock")]
+pub use {
+    catalog::Catalog,
+    solve::{Package, Request},
+    source::{Missing, Source},
+    trust::{Keyring, Trust},
+};
