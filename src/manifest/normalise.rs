@@ -1,0 +1,192 @@
+//! Gives a manifest one spelling, so that only a change of meaning makes a lock stale.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{DEFAULT_PRIORITY, Manifest, Source, names};
+use crate::report::with_hint;
+use crate::vendor;
+
+pub fn manifest(manifest: &mut Manifest) -> Result<()> {
+    set(&mut manifest.packages, relation).context("in `packages`")?;
+    set(&mut manifest.exclude, |name| Ok(name.into())).context("in `exclude`")?;
+    set(&mut manifest.arches, names::arch).context("in `arches`")?;
+    if manifest.arches.is_empty() {
+        manifest.arches.push("amd64".into());
+    }
+    if manifest.rocm.is_some() && manifest.neuron.is_some() {
+        return Err(with_hint(
+            "it has both [rocm] and [neuron]",
+            "give each vendor its own manifest and lock",
+        ));
+    }
+    if let Some(rocm) = &mut manifest.rocm {
+        set(&mut rocm.gfx, vendor::gfx::normalise).context("in [rocm]")?;
+        vendor::rocm::normalise(rocm).context("in [rocm]")?;
+    }
+    if let Some(neuron) = &mut manifest.neuron {
+        vendor::neuron::normalise(neuron).context("in [neuron]")?;
+    }
+    let has_release = manifest.has_release();
+    for (index, table) in manifest.sources.iter_mut().enumerate() {
+        source(table, has_release)
+            .with_context(|| format!("in [[source]] number {}", index + 1))?;
+    }
+    for (name, package) in &mut manifest.package {
+        if let Some(prefix) = &mut package.strip_prefix {
+            *prefix = names::prefix(prefix).with_context(|| format!("in [package.{name}]"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Normalises a list whose order and repeats mean nothing.
+fn set(items: &mut Vec<String>, each: impl Fn(&str) -> Result<String>) -> Result<()> {
+    for item in items.iter_mut() {
+        *item = each(item.trim())?;
+    }
+    items.sort();
+    items.dedup();
+    Ok(())
+}
+
+/// Spaces a relation as Debian does: `a (>= 1) [amd64] | b`.
+fn relation(text: &str) -> Result<String> {
+    let alternatives: Option<Vec<String>> = text.split('|').map(alternative).collect();
+    alternatives.map(|it| it.join(" | ")).ok_or_else(|| {
+        with_hint(
+            format!("`{text}` is not a package relation"),
+            "write one package an entry, as `name`, `name (>= 1.2)`, `name [amd64]` or `a | b`",
+        )
+    })
+}
+
+fn alternative(text: &str) -> Option<String> {
+    let (name, mut rest) = text.split_at(text.find(['(', '[']).unwrap_or(text.len()));
+    let mut out = name.trim().to_string();
+    names::check_package(out.strip_suffix(":any").unwrap_or(&out)).ok()?;
+    if let Some(inside) = rest.strip_prefix('(') {
+        let (bound, after) = inside.split_once(')')?;
+        let bound = bound.trim();
+        let mut operators = ["<<", "<=", ">=", ">>", "="].into_iter();
+        let operator = operators.find(|it| bound.starts_with(it))?;
+        let version = bound[operator.len()..].trim();
+        names::check_version(version).ok()?;
+        out += &format!(" ({operator} {version})");
+        rest = after;
+    }
+    if !rest.trim().is_empty() {
+        let list = rest.trim().strip_prefix('[')?.strip_suffix(']')?;
+        let mut arches: Vec<String> = list.split_whitespace().map(String::from).collect();
+        set(&mut arches, |arch| match arch.strip_prefix('!') {
+            Some(arch) => Ok(format!("!{}", names::arch(arch)?)),
+            None => names::arch(arch),
+        })
+        .ok()?;
+        arches.first()?;
+        out += &format!(" [{}]", arches.join(" "));
+    }
+    Some(out)
+}
+
+fn source(source: &mut Source, has_release: bool) -> Result<()> {
+    for url in &mut source.urls {
+        *url = base_url(url.trim())?;
+    }
+    source.urls.dedup();
+    source.suite = match source.suite.trim() {
+        "." | "/" => "./".into(),
+        suite => suite.into(),
+    };
+    if source.suite.contains(char::is_whitespace) {
+        return Err(with_hint(
+            format!("the suite `{}` has a space in it", source.suite),
+            "give the suite alone, and the rest under `components`",
+        ));
+    }
+    let words = source
+        .components
+        .iter()
+        .flat_map(|it| it.split_whitespace());
+    source.components = words.map(String::from).collect();
+    set(&mut source.components, |component| Ok(component.into()))?;
+    set(&mut source.arches, names::arch)?;
+    set(&mut source.fingerprints, fingerprint)?;
+    if let Some(keyring) = &mut source.keyring {
+        *keyring = keyring.trim().trim_start_matches("./").into();
+        if keyring.contains("://") {
+            names::check_url(keyring)?;
+        }
+    }
+    if let Some(prefix) = &mut source.strip_prefix {
+        *prefix = names::prefix(prefix)?;
+    }
+    if source.trusted && (source.keyring.is_some() || !source.fingerprints.is_empty()) {
+        return Err(with_hint(
+            "it names keys, but `trusted = true` turns signature checks off",
+            "remove `trusted`",
+        ));
+    }
+    if source.overrides.is_none() {
+        return complete(source);
+    }
+    ensure!(
+        has_release,
+        "`overrides` needs a `release` in [rocm] or [neuron]"
+    );
+    Ok(())
+}
+
+/// Checks a source that stands alone, and drops the values that only restate a default.
+fn complete(source: &mut Source) -> Result<()> {
+    ensure!(!source.urls.is_empty(), "it has no `urls`");
+    if source.suite.is_empty() {
+        return Err(with_hint(
+            "it has no `suite`",
+            "give one such as \"jammy\", or \"./\" for a flat repository",
+        ));
+    }
+    match (source.suite.ends_with('/'), source.components.is_empty()) {
+        (false, true) => source.components.push("main".into()),
+        (true, false) => bail!(
+            "the suite `{}` ends in a slash, so it is flat and takes no `components`",
+            source.suite
+        ),
+        _ => {}
+    }
+    if !source.trusted && source.keyring.is_none() {
+        return Err(with_hint(
+            format!("nothing says who signs {}", source.urls[0]),
+            "set `keyring` to the path or URL of its public key, or `trusted = true` if it is unsigned",
+        ));
+    }
+    source.priority.take_if(|it| *it == DEFAULT_PRIORITY);
+    source.check_valid_until.take_if(|it| *it);
+    source.strip_prefix.take_if(|it| it.is_empty());
+    Ok(())
+}
+
+fn base_url(url: &str) -> Result<String> {
+    if names::is_path(url) {
+        return Ok(url.trim_end_matches('/').into());
+    }
+    let url = match url.split_once("://") {
+        Some((scheme, rest)) => format!("{}://{rest}", scheme.to_lowercase()),
+        None => url.into(),
+    };
+    names::check_url(&url)?;
+    if let Some((base, _)) = url.split_once('?') {
+        bail!("{base} is followed by a query, which a repository's URL cannot have");
+    }
+    Ok(url.trim_end_matches('/').into())
+}
+
+fn fingerprint(text: &str) -> Result<String> {
+    let digits: String = text.trim_start_matches("0x").split_whitespace().collect();
+    if !matches!(digits.len(), 40 | 64) || !digits.bytes().all(|c| c.is_ascii_hexdigit()) {
+        return Err(with_hint(
+            format!("`{text}` is not a whole key fingerprint"),
+            "`gpg --show-keys KEYRING` prints it: 40 hexadecimal digits",
+        ));
+    }
+    Ok(digits.to_uppercase())
+}
