@@ -28,6 +28,11 @@ pub const NESTING: Limit = limit("ACCEL_REPO_MAX_NESTING", "levels of nesting", 
 pub const INDEX_SIZE: Limit = limit("ACCEL_REPO_MAX_INDEX_SIZE", "bytes of index", 1 << 30);
 pub const LINE_LENGTH: Limit = limit("ACCEL_REPO_MAX_LINE_LENGTH", "bytes in one line", 1 << 20);
 pub const REDIRECTS: Limit = limit("ACCEL_REPO_MAX_REDIRECTS", "redirects", 10);
+pub const RESPONSE_SIZE: Limit = limit("ACCEL_REPO_MAX_RESPONSE_SIZE", "bytes", 256 << 20);
+pub const DOWNLOAD_SIZE: Limit = limit("ACCEL_REPO_MAX_DOWNLOAD_SIZE", "bytes", 32 << 30);
+pub const TIMEOUT: Limit = limit("ACCEL_REPO_TIMEOUT", "seconds", 30);
+pub const RETRIES: Limit = limit("ACCEL_REPO_RETRIES", "retries", 4);
+pub const JOBS: Limit = limit("ACCEL_REPO_JOBS", "parallel downloads", 8);
 
 impl Limit {
     /// The bound in force.

@@ -1,8 +1,33 @@
 //! The only user of `ureq`: retries, mirrors, credentials, rewrites and the download cache.
 
+use std::collections::HashMap;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+
+use crate::limits;
+use crate::report::with_hint;
+
+mod auth;
+mod download;
+mod http;
+mod netrc;
+mod progress;
+mod proxy;
+mod retry;
+mod rewrite;
+mod store;
+mod url;
+
+use http::{Answer, Http};
+use retry::{Failure, Retrier};
+use rewrite::Rewriter;
+use store::Store;
+pub use url::{Url, redact};
+
+type Headers = Vec<(String, String)>;
 
 /// The settings that every command which downloads takes.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -10,16 +35,28 @@ pub struct Options {
     /// Apply the `rewrite`, `allow` and `block` lines of a Bazel downloader config
     #[arg(long, value_name = "FILE")]
     pub downloader_config: Option<PathBuf>,
+    /// Get credentials from a Bazel credential helper, for all hosts, HOST or *.DOMAIN; repeatable
+    #[arg(long, value_name = "[HOST=]PROGRAM")]
+    pub credential_helper: Vec<String>,
 }
 
 /// Shared between threads. Takes `https://`, `http://` and `file://` URLs.
-pub struct Client {}
+pub struct Client {
+    http: Http,
+    rewriter: Rewriter,
+    retrier: Retrier,
+    cache_dir: PathBuf,
+    store: Store,
+    /// One lock for each hash that has been asked for.
+    turns: Mutex<HashMap<String, Arc<Mutex<()>>>>,
+}
 
 /// A complete answer, whatever its status.
 #[derive(Debug)]
 pub struct Response {
     pub status: u16,
-    /// Where the redirects ended, for resolving relative links.
+    /// Where the redirects ended, for resolving relative links. The downloader config's
+    /// rewrites do not show here, so those links stay canonical.
     pub url: String,
     /// Names are in lower case.
     pub headers: Vec<(String, String)>,
@@ -45,39 +82,107 @@ pub struct Downloaded {
     pub size: u64,
 }
 
+/// An environment variable; a blank one counts as unset.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
 impl Client {
     /// Touches neither the network nor the disk cache.
-    pub fn new(_options: &Options) -> Result<Self> {
-        todo!()
+    pub fn new(options: &Options) -> Result<Self> {
+        let cache_dir = variable("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+            .ok_or_else(|| with_hint("there is no home folder to cache in", "set XDG_CACHE_HOME"))?
+            .join("accel-repo");
+        let config = options.downloader_config.as_deref();
+        Ok(Self {
+            http: Http::new(&options.credential_helper)?,
+            rewriter: config.map(Rewriter::load).transpose()?.unwrap_or_default(),
+            retrier: Retrier::new()?,
+            store: Store::new(cache_dir.join("downloads")),
+            cache_dir,
+            turns: Mutex::default(),
+        })
     }
 
     /// One request with redirects and bounded retries. An HTTP error status is not an `Err`.
-    pub fn request(&self, _url: &str, _headers: &[(String, String)]) -> Result<Response> {
-        todo!()
+    pub fn request(&self, url: &str, headers: &[(String, String)]) -> Result<Response> {
+        let asked = Url::parse(url)?;
+        let mut unwelcome = None;
+        let result = self
+            .retrier
+            .run(&self.rewriter.apply(&[url.to_owned()])?, |mirror| {
+                let answer = self.http.open(mirror, headers)?;
+                let failure = answer.failure();
+                let response = Response {
+                    status: answer.status,
+                    url: if *mirror == asked {
+                        answer.url.full()
+                    } else {
+                        asked.full()
+                    },
+                    headers: answer.headers,
+                    body: self.read(answer.body)?,
+                };
+                let Some(failure) = failure else {
+                    return Ok(response);
+                };
+                unwelcome = Some(response);
+                Err(failure)
+            });
+        match result {
+            Ok(Some(response)) => Ok(response),
+            Ok(None) => unwelcome.with_context(|| format!("{asked} does not exist")),
+            Err(error) => unwelcome.ok_or(error),
+        }
     }
 
-    /// The first mirror's body that can be had; `None` if they all say that it does not exist.
-    pub fn get(&self, _urls: &[String]) -> Result<Option<Vec<u8>>> {
-        todo!()
-    }
-
-    /// `None` if every mirror says that the file does not exist.
-    pub fn download(&self, _download: &Download) -> Result<Option<Downloaded>> {
-        todo!()
-    }
-
-    /// Downloads in parallel, with progress on a terminal, and passes each file to `then`.
-    /// The results are in the order of `downloads`; a missing file is an error.
-    pub fn download_all<T: Send>(
-        &self,
-        _downloads: &[Download],
-        _then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
-        todo!()
+    /// The first mirror's body that can be had; `None` if all that are up say that it does not exist.
+    pub fn get(&self, urls: &[String]) -> Result<Option<Vec<u8>>> {
+        let urls = self.rewriter.apply(urls)?;
+        self.retrier
+            .run(&urls, |url| self.read(self.open(url, &[])?.body))
     }
 
     /// The tool's folder under `XDG_CACHE_HOME`.
     pub fn cache_dir(&self) -> &Path {
-        todo!()
+        &self.cache_dir
+    }
+
+    /// An answer that holds the file.
+    fn open(&self, url: &Url, headers: &[(String, String)]) -> Result<Answer, Failure> {
+        let answer = self.http.open(url, headers)?;
+        answer.failure().map_or(Ok(answer), Err)
+    }
+
+    fn read(&self, body: impl Read) -> Result<Vec<u8>, Failure> {
+        let bound = limits::RESPONSE_SIZE.get().map_err(Failure::Local)?;
+        let mut bytes = Vec::new();
+        self.drain(body, |chunk| {
+            if (bytes.len() + chunk.len()) as u64 > bound {
+                return Err(limits::RESPONSE_SIZE.exceeded(bound).into());
+            }
+            bytes.extend_from_slice(chunk);
+            Ok(())
+        })?;
+        Ok(bytes)
+    }
+
+    fn drain(
+        &self,
+        mut body: impl Read,
+        mut take: impl FnMut(&[u8]) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let mut buffer = vec![0; 1 << 17];
+        loop {
+            match body.read(&mut buffer) {
+                Ok(0) => return Ok(()),
+                Ok(count) => take(&buffer[..count])?,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(self.http.classify(error.into())),
+            }
+        }
     }
 }

@@ -1,0 +1,169 @@
+//! Verified downloads into a store, one or many at a time.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use super::progress::Progress;
+use super::retry::Failure;
+use super::store::{Store, measure};
+use super::url::{Url, redact};
+use super::{Client, Download, Downloaded};
+use crate::report::with_hint;
+use crate::{limits, text};
+
+/// How far past its expected size a file is still read, so that the error can give its hash.
+const OVERRUN: u64 = 16 << 20;
+const CHANGED: &str = "the file was damaged on the way or republished: try again, and if a lock \
+                       pins it, run `accel-repo lock --update` or use a mirror of the old file";
+
+impl Client {
+    /// `None` if every mirror that is up says that the file does not exist.
+    pub fn download(&self, download: &Download) -> Result<Option<Downloaded>> {
+        self.fetch(download, &self.store, &mut |_| {})
+    }
+
+    /// Downloads in parallel, with progress on a terminal, and passes each file to `then`.
+    /// The results are in the order of `downloads`; a missing file is an error.
+    pub fn download_all<T: Send>(
+        &self,
+        downloads: &[Download],
+        then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        self.fetch_all(downloads, &self.store, then)
+    }
+
+    pub(super) fn fetch_all<T: Send>(
+        &self,
+        downloads: &[Download],
+        store: &Store,
+        then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let progress = Progress::new(downloads);
+        let one = |index: usize| {
+            let download = &downloads[index];
+            let mut counted = 0;
+            let mut count = |now| progress.bytes(std::mem::replace(&mut counted, now), now);
+            let file = self.fetch(download, store, &mut count)?;
+            let file = file.ok_or_else(|| gone(download))?;
+            count(file.size);
+            then(index, &file)
+        };
+        // The largest go first, or one of them would run alone at the end.
+        let mut queue: Vec<usize> = (0..downloads.len()).collect();
+        queue.sort_by_key(|index| std::cmp::Reverse(downloads[*index].size));
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let jobs = limits::JOBS.get()?.max(1).min(queue.len() as u64);
+        std::thread::scope(|scope| {
+            for _ in 0..jobs {
+                scope.spawn(|| {
+                    while let Some(&index) = queue.get(next.fetch_add(1, Relaxed)) {
+                        let result = one(index);
+                        if result.is_err() {
+                            next.store(queue.len(), Relaxed);
+                        }
+                        let mut results = results.lock().unwrap_or_else(PoisonError::into_inner);
+                        results.push((index, result));
+                        progress.files(results.len(), queue.len());
+                    }
+                });
+            }
+        });
+        let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    fn fetch(
+        &self,
+        download: &Download,
+        store: &Store,
+        count: &mut dyn FnMut(u64),
+    ) -> Result<Option<Downloaded>> {
+        // Two arches may name one file; the second waits and then finds it.
+        let turn = download.sha256.clone().map(|sha256| {
+            let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+            Arc::clone(turns.entry(sha256).or_default())
+        });
+        let _turn = turn.as_ref().map(|turn| turn.lock());
+        if let Some(sha256) = &download.sha256 {
+            if let Some(found) = store.find(sha256)? {
+                return Ok(Some(found));
+            }
+            if !std::ptr::eq(store, &self.store)
+                && let Some(cached) = self.store.find(sha256)?
+            {
+                return Ok(Some(cached));
+            }
+        }
+        let urls = self.rewriter.apply(&download.urls)?;
+        self.retrier
+            .run(&urls, |url| self.attempt(url, download, store, count))
+    }
+
+    fn attempt(
+        &self,
+        url: &Url,
+        download: &Download,
+        store: &Store,
+        count: &mut dyn FnMut(u64),
+    ) -> Result<Downloaded, Failure> {
+        let answer = self.open(url, &download.headers)?;
+        if let Some(path) = url.file() {
+            let file = measure(&path).context("cannot read it")?;
+            verify(download, &file.sha256, file.size)?;
+            return Ok(file);
+        }
+        let bound = limits::DOWNLOAD_SIZE.get().map_err(Failure::Local)?;
+        let mut partial = store.partial().map_err(Failure::Local)?;
+        let (mut hasher, mut size) = (Sha256::new(), 0);
+        self.drain(answer.body, |chunk| {
+            size += chunk.len() as u64;
+            if size > bound {
+                return Err(limits::DOWNLOAD_SIZE.exceeded(bound).into());
+            }
+            if let Some(expected) = download.size.filter(|s| size > s.saturating_add(OVERRUN)) {
+                let message = format!("it is far longer than the expected {expected} bytes");
+                return Err(with_hint(message, CHANGED).into());
+            }
+            hasher.update(chunk);
+            count(size);
+            let written = partial.as_file_mut().write_all(chunk);
+            written
+                .with_context(|| store.unwritable())
+                .map_err(Failure::Local)
+        })?;
+        let sha256 = text::hex(&hasher.finalize());
+        verify(download, &sha256, size)?;
+        let path = store.keep(partial, &sha256).map_err(Failure::Local)?;
+        Ok(Downloaded { path, sha256, size })
+    }
+}
+
+/// A hash settles the matter; the size counts only where there is none.
+fn verify(download: &Download, sha256: &str, size: u64) -> Result<()> {
+    let mismatch = match (&download.sha256, download.size) {
+        (Some(expected), _) if !expected.eq_ignore_ascii_case(sha256) => {
+            format!("its SHA-256 is {sha256}\n  but should be  {expected}")
+        }
+        (None, Some(expected)) if expected != size => {
+            format!("it has {size} bytes but should have {expected}")
+        }
+        _ => return Ok(()),
+    };
+    Err(with_hint(mismatch, CHANGED))
+}
+
+fn gone(download: &Download) -> anyhow::Error {
+    let urls: Vec<String> = download.urls.iter().map(|url| redact(url)).collect();
+    with_hint(
+        format!(
+            "cannot download {}\n  there is no such file",
+            urls.join(" or ")
+        ),
+        "it may have been withdrawn: run `accel-repo lock --update`, or use a mirror that has it",
+    )
+}

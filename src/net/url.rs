@@ -1,0 +1,200 @@
+//! The little of URLs that downloading needs, and their safe display.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use crate::report::with_hint;
+
+/// What may not stand in a request line. `%` may: URLs arrive partly encoded.
+const UNSAFE: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`');
+
+/// An absolute URL. It displays without its user, password and query, which may be secrets.
+#[derive(Clone, PartialEq)]
+pub struct Url {
+    pub scheme: String,
+    userinfo: Option<String>,
+    /// The host and any port, in lower case.
+    pub authority: String,
+    /// The path and any query.
+    pub target: String,
+}
+
+/// A URL as it may appear in a message.
+pub fn redact(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    // A password with a bare `/`, `?` or `#` leaves what looks like a port that is no number.
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
+    let host = authority.rsplit('@').next().unwrap_or(authority);
+    let userinfo = match split_port(host) {
+        (_, Some(port)) if port.parse::<u16>().is_err() => rest.rfind('@'),
+        _ => authority.rfind('@'),
+    };
+    let rest = &rest[userinfo.map_or(0, |at| at + 1)..];
+    match rest.split_once('?') {
+        Some((path, _)) => format!("{scheme}{path}?..."),
+        None => format!("{scheme}{rest}"),
+    }
+}
+
+/// Splits `host:port` or `[address]:port`.
+pub fn split_port(authority: &str) -> (&str, Option<&str>) {
+    let (host, port) = match authority.rsplit_once(':') {
+        Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, Some(port)),
+        _ => (authority, None),
+    };
+    (host.trim_matches(['[', ']']), port)
+}
+
+impl Url {
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::split(text).ok_or_else(|| {
+            with_hint(
+                format!("`{}` is not a URL that can be downloaded", redact(text)),
+                "write https://HOST/PATH, http://HOST/PATH or file:///PATH",
+            )
+        })
+    }
+
+    fn split(text: &str) -> Option<Self> {
+        let (scheme, rest) = text.split('#').next()?.split_once("://")?;
+        let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        let (userinfo, authority) = match authority.rsplit_once('@') {
+            Some((userinfo, authority)) => (Some(userinfo.to_owned()), authority),
+            None => (None, authority),
+        };
+        let slash = if target.starts_with('/') { "" } else { "/" };
+        let url = Self {
+            scheme: scheme.to_ascii_lowercase(),
+            userinfo,
+            authority: authority.to_ascii_lowercase(),
+            target: format!("{slash}{}", utf8_percent_encode(target, UNSAFE)),
+        };
+        let (host, port) = split_port(&url.authority);
+        let valid = match url.scheme.as_str() {
+            "file" => matches!(host, "" | "localhost"),
+            "http" | "https" => !host.is_empty() && port.is_none_or(|p| p.parse::<u16>().is_ok()),
+            _ => false,
+        };
+        valid.then_some(url)
+    }
+
+    /// Resolves a link or a `Location` header.
+    pub fn join(&self, link: &str) -> Result<Self> {
+        if link.starts_with("//") {
+            return Self::parse(&format!("{}:{link}", self.scheme));
+        }
+        if link
+            .split(['/', '?', '#'])
+            .next()
+            .is_some_and(|s| s.contains(':'))
+        {
+            return Self::parse(link);
+        }
+        let (path, query) = link.split_at(link.find(['?', '#']).unwrap_or(link.len()));
+        let base = self.target.split('?').next().unwrap_or_default();
+        let path = match path {
+            "" => base.to_owned(),
+            _ if path.starts_with('/') => path.to_owned(),
+            _ => format!("{}/{path}", base.rsplit_once('/').unwrap_or_default().0),
+        };
+        let mut parts = Vec::new();
+        for part in path.split('/').skip(1) {
+            match part {
+                "." => {}
+                ".." => drop(parts.pop()),
+                _ => parts.push(part),
+            }
+        }
+        let (scheme, authority, path) = (&self.scheme, &self.authority, parts.join("/"));
+        Self::parse(&format!("{scheme}://{authority}/{path}{query}"))
+    }
+
+    pub fn host(&self) -> &str {
+        split_port(&self.authority).0
+    }
+
+    pub fn port(&self) -> u16 {
+        let port = split_port(&self.authority).1.and_then(|p| p.parse().ok());
+        port.unwrap_or(if self.scheme == "https" { 443 } else { 80 })
+    }
+
+    pub fn origin(&self) -> String {
+        format!("{}://{}:{}", self.scheme, self.host(), self.port())
+    }
+
+    /// The decoded user and password, if the URL has them.
+    pub fn login(&self) -> Option<(String, String)> {
+        let userinfo = self.userinfo.as_deref()?;
+        let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        Some((decode(user), decode(password)))
+    }
+
+    /// Where a `file://` URL points.
+    pub fn file(&self) -> Option<PathBuf> {
+        let bytes: Vec<u8> = percent_decode_str(&self.target).collect();
+        (self.scheme == "file").then(|| OsStr::from_bytes(&bytes).into())
+    }
+
+    /// With the query but without the user and password.
+    pub fn full(&self) -> String {
+        format!("{}://{}{}", self.scheme, self.authority, self.target)
+    }
+}
+
+impl fmt::Display for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&redact(&self.full()))
+    }
+}
+
+/// Whether `host` is `domain` or lies under it.
+pub fn in_domain(host: &str, domain: &str) -> bool {
+    let rest = host.strip_suffix(domain);
+    rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joins_links() {
+        let base = Url::parse("https://me:pw@a.test/b/c/d?q").unwrap();
+        for (link, expected) in [
+            ("e", "https://a.test/b/c/e"),
+            ("../e f?x=../y#z", "https://a.test/b/e%20f?x=../y"),
+            ("../../../../e/", "https://a.test/e/"),
+            ("/e?u=http://x", "https://a.test/e?u=http://x"),
+            ("?r", "https://a.test/b/c/d?r"),
+            ("//other.test", "https://other.test/"),
+            ("HTTP://[::1]:81/e", "http://[::1]:81/e"),
+        ] {
+            assert_eq!(base.join(link).unwrap().full(), expected);
+        }
+    }
+
+    #[test]
+    fn redacts_even_what_does_not_parse() {
+        for (url, expected) in [
+            ("https://me:secret@a.test/b@c", "https://a.test/b@c"),
+            ("https://secret@a.test:8/b?secret", "https://a.test:8/b?..."),
+            ("https://me:sec/r?et@a.test/b", "https://a.test/b"),
+            ("me:secret@a.test:8", "a.test:8"),
+        ] {
+            assert_eq!(redact(url), expected);
+        }
+    }
+}
