@@ -1,0 +1,93 @@
+"""Declares the repositories of one lock: its packages, the hub, and the exposed names."""
+
+load(":archive.bzl", "locked_package", "simple_repository")
+load(":lock_file.bzl", "read_lock")
+load(":run.bzl", "reproducible", "run_tool", "tool_path")
+
+visibility("public")
+
+# A WORKSPACE file cannot read a lock, but it can load this from the hub.
+_PACKAGES_BZL = """load("{bzl}", "declare_packages")
+
+def install_packages():
+    declare_packages({name}, {lock})
+"""
+
+def repository_name(package):
+    """A package's name as Bazel accepts it for a repository. Mirrors src/repo/hub/labels.rs."""
+    return package.replace("+", "-p-")
+
+def _describe(rctx, label):
+    path = rctx.path(label)
+    rctx.watch(path)
+    return {
+        "path": str(path),
+        "shown": (label.package + "/" + label.name).lstrip("/"),
+        "in_main_repository": not label.workspace_name,
+    }
+
+def _hub_impl(rctx):
+    tool_path(rctx)
+    run_tool(rctx, "hub", {
+        "name": rctx.attr.hub,
+        "manifest": _describe(rctx, rctx.attr.manifest) if rctx.attr.manifest else None,
+        "lock": _describe(rctx, rctx.attr.lock),
+        "expose": rctx.attr.expose,
+        "rules_accel": str(Label("//:x")).removesuffix("//:x"),
+        "rules_cc": str(Label("@rules_cc//:x")).removesuffix("//:x"),
+        "platforms": str(Label("@platforms//:x")).removesuffix("//:x"),
+    })
+    lock = repr(read_lock(rctx, rctx.attr.lock))
+    text = _PACKAGES_BZL.format(bzl = Label(":hub.bzl"), name = repr(rctx.attr.hub), lock = lock)
+    rctx.file("packages.bzl", text, executable = False, legacy_utf8 = False)
+    return reproducible(rctx)
+
+_hub = repository_rule(
+    implementation = _hub_impl,
+    attrs = {
+        "expose": attr.string_list(),
+        "hub": attr.string(doc = "The name that users know this repository by.", mandatory = True),
+        "lock": attr.label(mandatory = True),
+        "manifest": attr.label(),
+    },
+)
+
+def declare_packages(name, lock):
+    """Declares one lazily fetched repository for each package of a decoded lock.
+
+    Args:
+        name: The hub's name.
+        lock: What `read_lock` gave. The hub explains a lock that is missing or unreadable.
+    """
+    if not lock:
+        return
+    manifest = lock.get("manifest") or {}
+    for package in {(package["name"], package["arch"]): package for package in lock["packages"]}.values():
+        table = manifest.get("package", {}).get(package["name"], {})
+
+        # The edits stay in the hub, so that changing one unpacks nothing.
+        declared = table | {"patchelf": {key: {"src": value["src"]} for key, value in table.get("patchelf", {}).items()}}
+        prunable = package.get("contents", {"per_gpu": True}).get("per_gpu")
+        locked_package(
+            name = "{}_{}_{}".format(name, repository_name(package["name"]), package["arch"]),
+            package = package["name"],
+            urls = package["urls"],
+            sha256 = package["sha256"],
+            strip_prefix = package.get("strip_prefix", ""),
+            prefix_may_be_absent = "strip_prefix" not in table,
+            gfx = manifest.get("rocm", {}).get("gfx", []) if prunable else [],
+            declared = json.encode(declared),
+        )
+
+def declare_hub(name, manifest, lock, expose):
+    """Declares the hub and the exposed packages. They exist even when the lock does not.
+
+    Args:
+        name: The hub's name.
+        manifest: The manifest's label, or None.
+        lock: The lock's label.
+        expose: The names of packages that get a repository under their bare name.
+    """
+    _hub(name = name, hub = name, manifest = manifest, lock = lock, expose = expose)
+    for package in expose:
+        simple_repository(name = repository_name(package), build_file = "@{}//:_exposed/{}.bazel".format(name, package))

@@ -1,0 +1,52 @@
+"""Rules that let `bazel run` start the host's accel-repo."""
+
+visibility("public")
+
+_TOOL = attr.label(default = "@accel_repo_full//:accel-repo", allow_single_file = True)
+
+def shell_quote(word):
+    """Makes any text one shell word."""
+    return "'" + word.replace("'", "'\\''") + "'"
+
+def script(ctx, tool, words):
+    """Writes a script that runs the tool from the runfiles, with `words` before the caller's arguments.
+
+    Args:
+        ctx: The rule's context.
+        tool: The binary, which must be in the rule's runfiles.
+        words: Shell words, already quoted.
+
+    Returns:
+        The script.
+    """
+    out = ctx.actions.declare_file(ctx.label.name + ".sh")
+    command = " ".join([shell_quote("./" + tool.short_path)] + words)
+    ctx.actions.write(out, '#!/bin/sh\nexec {} "$@"\n'.format(command), is_executable = True)
+    return out
+
+def _tool_launcher_impl(ctx):
+    out = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.symlink(output = out, target_file = ctx.file._tool, is_executable = True)
+    return [DefaultInfo(executable = out)]
+
+tool_launcher = rule(
+    implementation = _tool_launcher_impl,
+    attrs = {"_tool": _TOOL},
+    executable = True,
+)
+
+def _lock_launcher_impl(ctx):
+    words = ["lock"]
+    for flag, path in [("--manifest", ctx.attr.manifest), ("--lock", ctx.attr.lock)]:
+        words += [flag, '"$BUILD_WORKSPACE_DIRECTORY"/' + shell_quote(path)]
+    return [DefaultInfo(executable = script(ctx, ctx.file._tool, words), runfiles = ctx.runfiles([ctx.file._tool]))]
+
+lock_launcher = rule(
+    implementation = _lock_launcher_impl,
+    attrs = {
+        "lock": attr.string(doc = "Relative to the workspace.", mandatory = True),
+        "manifest": attr.string(doc = "Relative to the workspace.", mandatory = True),
+        "_tool": _TOOL,
+    },
+    executable = True,
+)

@@ -1,0 +1,6 @@
+"""Repository rules, for `use_repo_rule`, your own extension, or WORKSPACE. See docs/rules.md."""
+
+load("//bazel/private:archive.bzl", _http_deb_archive = "http_deb_archive", _simple_repository = "simple_repository")
+
+http_deb_archive = _http_deb_archive
+simple_repository = _simple_repository
