@@ -3,6 +3,8 @@
 mod distroless;
 mod file;
 mod fresh;
+#[cfg(feature = "lock")]
+pub mod sbom;
 pub mod write;
 
 pub use file::{FORMAT, Lock, LockedPackage, LockedRelease};

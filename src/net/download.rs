@@ -1,6 +1,7 @@
 //! Verified downloads into a store, one or many at a time.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -20,6 +21,12 @@ const OVERRUN: u64 = 16 << 20;
 const CHANGED: &str = "the file was damaged on the way or republished: try again, and if a lock \
                        pins it, run `accel-repo lock --update` or use a mirror of the old file";
 
+#[derive(PartialEq)]
+enum OnError {
+    Stop,
+    Continue,
+}
+
 impl Client {
     /// `None` if every mirror that is up says that the file does not exist.
     pub fn download(&self, download: &Download) -> Result<Option<Downloaded>> {
@@ -33,15 +40,28 @@ impl Client {
         downloads: &[Download],
         then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        self.fetch_all(downloads, &self.store, then)
+        let results = self.fetch_all(downloads, &self.store, OnError::Stop, then)?;
+        results.into_iter().collect()
     }
 
-    pub(super) fn fetch_all<T: Send>(
+    /// Fills `folder` so that it can be Bazel's `--repository_cache`, and returns each file's size.
+    /// A file that cannot be had does not keep the others out.
+    pub fn mirror(&self, downloads: &[Download], folder: &Path) -> Result<Vec<Result<u64>>> {
+        let store = Store::new(folder.to_owned());
+        // A folder that cannot be written is one error, not one for each file.
+        store.prepare()?;
+        self.fetch_all(downloads, &store, OnError::Continue, |_, file| {
+            store.adopt(file).map(|()| file.size)
+        })
+    }
+
+    fn fetch_all<T: Send>(
         &self,
         downloads: &[Download],
         store: &Store,
+        on_error: OnError,
         then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
+    ) -> Result<Vec<Result<T>>> {
         let progress = Progress::new(downloads);
         let one = |index: usize| {
             let download = &downloads[index];
@@ -62,7 +82,7 @@ impl Client {
                 scope.spawn(|| {
                     while let Some(&index) = queue.get(next.fetch_add(1, Relaxed)) {
                         let result = one(index);
-                        if result.is_err() {
+                        if result.is_err() && on_error == OnError::Stop {
                             next.store(queue.len(), Relaxed);
                         }
                         let mut results = results.lock().unwrap_or_else(PoisonError::into_inner);
@@ -74,7 +94,7 @@ impl Client {
         });
         let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
         results.sort_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
     fn fetch(

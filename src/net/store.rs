@@ -62,15 +62,21 @@ impl Store {
         Ok(None)
     }
 
+    pub fn prepare(&self) -> Result<()> {
+        fs::create_dir_all(&self.root).with_context(|| self.unwritable())?;
+        self.swept.call_once(|| self.sweep());
+        Ok(())
+    }
+
     /// A file to fill and pass to [`Store::keep`]. Dropping it deletes it.
     pub fn partial(&self) -> Result<NamedTempFile> {
-        self.swept.call_once(|| self.sweep());
+        self.prepare()?;
         let mut builder = tempfile::Builder::new();
         builder
             .prefix(PARTIAL)
             .permissions(Permissions::from_mode(0o666));
-        fs::create_dir_all(&self.root)
-            .and_then(|()| builder.tempfile_in(&self.root))
+        builder
+            .tempfile_in(&self.root)
             .with_context(|| self.unwritable())
     }
 
@@ -80,6 +86,24 @@ impl Store {
             .and_then(|()| Ok(partial.persist(&path)?))
             .with_context(|| self.unwritable())?;
         Ok(path)
+    }
+
+    /// Copies in a file from elsewhere. A link would share any later damage.
+    pub fn adopt(&self, file: &Downloaded) -> Result<()> {
+        if file.path == self.path(&file.sha256)? {
+            return Ok(());
+        }
+        let mut partial = self.partial()?;
+        let copy = File::open(&file.path)
+            .and_then(|mut source| io::copy(&mut source, partial.as_file_mut()))
+            .and_then(|_| measure(partial.path()))
+            .with_context(|| self.unwritable())?;
+        ensure!(
+            copy.sha256 == file.sha256,
+            "{} changed while it was copied",
+            file.path.display()
+        );
+        self.keep(partial, &file.sha256).map(drop)
     }
 
     pub fn unwritable(&self) -> String {
