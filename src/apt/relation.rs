@@ -107,6 +107,12 @@ impl Relation {
         self.constraint.as_ref().is_none_or(|c| c.allows(version))
     }
 
+    /// Whether a package built for `arch` can be meant, as it cannot by `libc6:i386` on amd64.
+    pub fn is_native(&self, arch: &str) -> bool {
+        let qualifier = self.qualifier.as_deref();
+        qualifier.is_none_or(|qualifier| ["any", "native", "all", arch].contains(&qualifier))
+    }
+
     /// Whether the list in brackets, if there is one, takes in `arch`.
     pub fn applies_to(&self, arch: &str) -> bool {
         let negated = self.arches.iter().all(|entry| entry.starts_with('!'));

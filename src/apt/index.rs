@@ -1,0 +1,209 @@
+//! A `Packages` index, scanned once and then read one stanza at a time.
+//!
+//! The scan copies the few fields that solving uses to an unnamed file, and keeps only names and
+//! offsets in memory. Nothing else in a stanza is parsed until the solver reaches it.
+
+use std::fs::File;
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{BufWriter, Read, Write};
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result, bail};
+
+use super::relation::is_name;
+use super::stanza::{Field, Stanza};
+use crate::limits::{INDEX_NAMES, INDEX_SIZE, LINE_LENGTH};
+
+const CHUNK: usize = 256 << 10;
+const CANNOT_SPILL: &str = "cannot write a temporary file";
+
+/// The stanzas of one index that suit one arch.
+pub struct Index {
+    records: File,
+    tables: Tables,
+}
+
+#[derive(Default)]
+struct Tables {
+    /// Where each record ends in the file.
+    ends: Vec<u64>,
+    /// The hash of each name that a record has or provides, and the record's number.
+    keys: Vec<(u32, u32)>,
+    /// The name of each record, one a line.
+    names: String,
+}
+
+fn key(name: &[u8]) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(name);
+    hasher.finish() as u32
+}
+
+impl Index {
+    /// Scans decompressed text. `records` is an empty file that the index keeps.
+    pub fn scan(input: impl Read, arch: &str, records: File) -> Result<Self> {
+        let mut scanner = Scanner {
+            arch,
+            out: BufWriter::with_capacity(CHUNK, &records),
+            tables: Tables::default(),
+            values: Default::default(),
+            open: None,
+            line: 0,
+            max_line: LINE_LENGTH.get()?,
+            max_names: INDEX_NAMES.get()?,
+        };
+        scanner.read(input)?;
+        let mut tables = scanner.finish()?;
+        tables.keys.sort_unstable();
+        Ok(Self { records, tables })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tables.names.lines()
+    }
+
+    /// Every stanza that has or provides `name`, in the index's order, and rarely one that does not.
+    pub fn find(&self, name: &str) -> Result<Vec<Stanza>> {
+        let Tables { ends, keys, .. } = &self.tables;
+        let wanted = key(name.as_bytes());
+        let rest = &keys[keys.partition_point(|entry| entry.0 < wanted)..];
+        let found = rest.iter().take_while(|entry| entry.0 == wanted);
+        let read = |&(_, number): &(u32, u32)| {
+            let start = number.checked_sub(1).map_or(0, |last| ends[last as usize]);
+            let mut record = vec![0; (ends[number as usize] - start) as usize];
+            (self.records.read_exact_at(&mut record, start))
+                .context("cannot read a temporary file")?;
+            Ok(Stanza::new(number, &record))
+        };
+        found.map(read).collect()
+    }
+}
+
+struct Scanner<'a> {
+    arch: &'a str,
+    out: BufWriter<&'a File>,
+    tables: Tables,
+    /// The current stanza's value for each [`Field`].
+    values: [Vec<u8>; Field::COUNT],
+    /// The field that a folded line would continue, if it is one that is kept.
+    open: Option<Field>,
+    line: u64,
+    max_line: u64,
+    max_names: u64,
+}
+
+impl Scanner<'_> {
+    fn read(&mut self, mut input: impl Read) -> Result<()> {
+        let max_size = INDEX_SIZE.get()?;
+        let mut chunk = vec![0; CHUNK];
+        let mut unfinished = Vec::new();
+        let mut total = 0;
+        loop {
+            let count = input.read(&mut chunk)?;
+            if count == 0 {
+                return self.take_line(&unfinished);
+            }
+            total += count as u64;
+            if total > max_size {
+                return Err(INDEX_SIZE.exceeded(max_size));
+            }
+            let mut start = 0;
+            for end in memchr::memchr_iter(b'\n', &chunk[..count]) {
+                if unfinished.is_empty() {
+                    self.take_line(&chunk[start..end])?;
+                } else {
+                    unfinished.extend_from_slice(&chunk[start..end]);
+                    self.take_line(&unfinished)?;
+                    unfinished.clear();
+                }
+                start = end + 1;
+            }
+            unfinished.extend_from_slice(&chunk[start..count]);
+            self.check_length(unfinished.len())?;
+        }
+    }
+
+    fn check_length(&self, length: usize) -> Result<()> {
+        if length as u64 > self.max_line {
+            return Err(LINE_LENGTH.exceeded(self.max_line));
+        }
+        Ok(())
+    }
+
+    fn take_line(&mut self, line: &[u8]) -> Result<()> {
+        self.line += 1;
+        self.check_length(line.len())?;
+        match line {
+            [] | [b'\r'] => self.end_stanza()?,
+            [b'#', ..] => {}
+            [0xef, 0xbb, 0xbf, rest @ ..] if self.line == 1 => self.take_field(rest)?,
+            [b' ' | b'\t', ..] => {
+                if let Some(field) = self.open {
+                    self.values[field as usize].extend_from_slice(line.trim_ascii_end());
+                    self.check_length(self.values[field as usize].len())?;
+                }
+            }
+            _ => self.take_field(line)?,
+        }
+        Ok(())
+    }
+
+    fn take_field(&mut self, line: &[u8]) -> Result<()> {
+        let Some(colon) = line.iter().position(|byte| *byte == b':') else {
+            bail!("line {} is not a field of a package index", self.line);
+        };
+        self.open = Field::named(&line[..colon]);
+        if let Some(field) = self.open {
+            let value = &mut self.values[field as usize];
+            if !value.is_empty() {
+                bail!("line {} repeats a field of its stanza", self.line);
+            }
+            value.extend_from_slice(line[colon + 1..].trim_ascii());
+        }
+        Ok(())
+    }
+
+    fn end_stanza(&mut self) -> Result<()> {
+        let arch = self.values[Field::Architecture as usize].trim_ascii();
+        if arch == self.arch.as_bytes() || arch == b"all" || arch.is_empty() {
+            self.keep_stanza()?;
+        }
+        self.values.iter_mut().for_each(Vec::clear);
+        self.open = None;
+        Ok(())
+    }
+
+    fn keep_stanza(&mut self) -> Result<()> {
+        // No relation can spell a name that is not valid, so such a stanza could never be wanted.
+        let name = str::from_utf8(self.values[Field::Package as usize].trim_ascii());
+        let Some(name) = name.ok().filter(|name| is_name(name)) else {
+            return Ok(());
+        };
+        let Tables { ends, keys, names } = &mut self.tables;
+        let number = u32::try_from(ends.len()).context("it has too many stanzas")?;
+        names.extend([name, "\n"]);
+        keys.push((key(name.as_bytes()), number));
+        for entry in self.values[Field::Provides as usize].split(|byte| *byte == b',') {
+            let mut words = entry.trim_ascii().split(|byte| b" \t(:[".contains(byte));
+            let provided = words.next().filter(|word| !word.is_empty());
+            keys.extend(provided.map(|word| (key(word), number)));
+        }
+        if keys.len() as u64 > self.max_names {
+            return Err(INDEX_NAMES.exceeded(self.max_names));
+        }
+        let mut end = ends.last().copied().unwrap_or(0);
+        for value in &mut self.values {
+            value.push(b'\n');
+            self.out.write_all(value).context(CANNOT_SPILL)?;
+            end += value.len() as u64;
+        }
+        ends.push(end);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Tables> {
+        self.end_stanza()?;
+        self.out.flush().context(CANNOT_SPILL)?;
+        Ok(self.tables)
+    }
+}
