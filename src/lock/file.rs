@@ -45,9 +45,9 @@ pub struct LockedRelease {
     /// The version of AMD's graphics repository.
     #[serde(skip_serializing_if = "is_default")]
     pub graphics: Option<String>,
-    /// The release's upstream versions of the manifest's wheels.
+    /// The time of the Ubuntu snapshot.
     #[serde(skip_serializing_if = "is_default")]
-    pub wheels: BTreeMap<String, Vec<String>>,
+    pub snapshot: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -123,11 +123,8 @@ impl Lock {
         let number = |key: &str| top.get(key).and_then(Value::as_u64);
         match (number("format"), number("version")) {
             _ if top.is_empty() => Ok(None),
-            (Some(format), _) if format > FORMAT.into() => Err(with_hint(
-                format!("it has format {format}, and this version reads up to format {FORMAT}"),
-                "upgrade rules_accel",
-            )),
-            (Some(1..), _) => serde_json::from_str(text).map(Some).map_err(damaged),
+            (Some(format), _) if format > FORMAT.into() => Err(TooNew(format).into()),
+(Some(1..), _) => serde_json::from_str(text).map(Some).map_err(damaged),
             (None, Some(1)) => distroless::version_1(text).map(Some).map_err(damaged),
             (None, Some(2)) => Err(with_hint(
                 "it is a rules_distroless version 2 lock",
@@ -149,6 +146,30 @@ impl Lock {
 
     pub fn package(&self, name: &str, arch: &str) -> Option<&LockedPackage> {
         (self.packages.iter()).find(|it| it.name == name && it.arch == arch)
+    }
+
+    /// The names of its packages and wheels, some perhaps repeated.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let packages = self.packages.iter().map(|it| it.name.as_str());
+        packages.chain(self.wheels.iter().map(|it| it.name.as_str()))
+    }
+
+    /// Whether it knows the libraries of everything in it.
+    pub fn is_scanned(&self) -> bool {
+        self.packages.iter().all(|it| it.contents.is_some())
+            && self.wheels.iter().all(|it| it.contents.is_some())
+    }
+
+    /// Makes it the lock of a manifest that asks for these same packages.
+    pub fn adopt(&mut self, manifest: &Manifest) {
+        for package in &mut self.packages {
+            let source = package.source_prefix.take();
+            let source = source.unwrap_or_else(|| package.strip_prefix.clone());
+            let own = manifest.package.get(&package.name).and_then(|it| it.strip_prefix.clone());
+            package.strip_prefix = own.unwrap_or_else(|| source.clone());
+            package.source_prefix = (package.strip_prefix != source).then_some(source);
+        }
+        self.manifest = Some(manifest.clone());
     }
 
     pub(super) fn sort(&mut self) {
@@ -207,3 +228,16 @@ fn damaged(cause: impl std::fmt::Display) -> anyhow::Error {
         "restore it from version control, or empty it and lock again",
     )
 }
+
+/// The format of a lock that a later version wrote.
+#[derive(Debug)]
+pub(super) struct TooNew(u64);
+
+impl std::fmt::Display for TooNew {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let problem = format!("it has format {}, and this version reads up to format {FORMAT}", self.0);
+        write!(f, "{}", with_hint(problem, "upgrade rules_accel"))
+    }
+}
+
+impl std::error::Error for TooNew {}

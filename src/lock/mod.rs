@@ -7,4 +7,22 @@ mod fresh;
 pub mod sbom;
 pub mod write;
 
+#[cfg(feature = "lock")]
+pub mod diff;
+#[cfg(feature = "lock")]
+mod packages;
+#[cfg(feature = "lock")]
+mod previous;
+#[cfg(feature = "lock")]
+mod scan;
+#[cfg(feature = "lock")]
+pub mod sources;
+#[cfg(feature = "lock")]
+mod stage;
+
 pub use file::{FORMAT, Lock, LockedPackage, LockedRelease};
+#[cfg(feature = "lock")]
+pub use {
+    previous::{Previous, Update, names_package},
+    stage::Stage,
+};

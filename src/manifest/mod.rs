@@ -101,9 +101,6 @@ pub struct Source {
     pub suite: String,
     #[serde(skip_serializing_if = "is_default")]
     pub components: Vec<String>,
-    /// The arches that it serves; empty means all.
-    #[serde(skip_serializing_if = "is_default")]
-    pub arches: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub priority: Option<i32>,
     /// A path or a URL.
@@ -118,6 +115,32 @@ pub struct Source {
     pub check_valid_until: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub strip_prefix: Option<String>,
+}
+
+impl Source {
+    /// Takes every value that an overriding table sets.
+    pub fn apply(&mut self, table: &Self) {
+        fn take<T: Clone + Default + PartialEq>(ours: &mut T, theirs: &T) {
+            if !is_default(theirs) {
+                ours.clone_from(theirs);
+            }
+        }
+        take(&mut self.urls, &table.urls);
+        take(&mut self.suite, &table.suite);
+        take(&mut self.components, &table.components);
+        take(&mut self.priority, &table.priority);
+        take(&mut self.check_valid_until, &table.check_valid_until);
+        take(&mut self.strip_prefix, &table.strip_prefix);
+        if table.trusted || table.keyring.is_some() {
+            self.trusted = table.trusted;
+            self.keyring.clone_from(&table.keyring);
+            self.fingerprints.clear();
+        }
+        take(&mut self.fingerprints, &table.fingerprints);
+        if self.suite.ends_with('/') {
+            self.components.clear();
+        }
+    }
 }
 
 impl Manifest {

@@ -10,9 +10,8 @@ fn is_word(text: &str, punctuation: &str) -> bool {
         && (text.chars()).all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
-/// Debian's rule, widened to the capitals and underscores that vendors use.
 pub fn check_package(name: &str) -> Result<()> {
-    ensure!(is_word(name, "+-._"), "`{name}` is not a package name");
+    ensure!(crate::apt::relation::is_name(name), "`{name}` is not a package name");
     Ok(())
 }
 
@@ -95,10 +94,4 @@ pub fn arch(text: &str) -> Result<String> {
         ));
     }
     Ok(arch)
-}
-
-/// The numbers of a dotted version.
-pub fn numbers(version: &str) -> Option<Vec<u32>> {
-    let number = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
-    version.split('.').map(number).collect()
 }

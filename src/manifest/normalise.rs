@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{DEFAULT_PRIORITY, Manifest, Source, names};
+use crate::apt::Dependency;
 use crate::report::with_hint;
 use crate::vendor;
 
@@ -51,41 +52,14 @@ fn set(items: &mut Vec<String>, each: impl Fn(&str) -> Result<String>) -> Result
 
 /// Spaces a relation as Debian does: `a (>= 1) [amd64] | b`.
 fn relation(text: &str) -> Result<String> {
-    let alternatives: Option<Vec<String>> = text.split('|').map(alternative).collect();
-    alternatives.map(|it| it.join(" | ")).ok_or_else(|| {
-        with_hint(
-            format!("`{text}` is not a package relation"),
-            "write one package an entry, as `name`, `name (>= 1.2)`, `name [amd64]` or `a | b`",
-        )
-    })
-}
-
-fn alternative(text: &str) -> Option<String> {
-    let (name, mut rest) = text.split_at(text.find(['(', '[']).unwrap_or(text.len()));
-    let mut out = name.trim().to_string();
-    names::check_package(out.strip_suffix(":any").unwrap_or(&out)).ok()?;
-    if let Some(inside) = rest.strip_prefix('(') {
-        let (bound, after) = inside.split_once(')')?;
-        let bound = bound.trim();
-        let mut operators = ["<<", "<=", ">=", ">>", "="].into_iter();
-        let operator = operators.find(|it| bound.starts_with(it))?;
-        let version = bound[operator.len()..].trim();
-        names::check_version(version).ok()?;
-        out += &format!(" ({operator} {version})");
-        rest = after;
-    }
-    if !rest.trim().is_empty() {
-        let list = rest.trim().strip_prefix('[')?.strip_suffix(']')?;
-        let mut arches: Vec<String> = list.split_whitespace().map(String::from).collect();
-        set(&mut arches, |arch| match arch.strip_prefix('!') {
+    let mut dependency: Dependency = text.parse()?;
+    for relation in &mut dependency.alternatives {
+        set(&mut relation.arches, |arch| match arch.strip_prefix('!') {
             Some(arch) => Ok(format!("!{}", names::arch(arch)?)),
             None => names::arch(arch),
-        })
-        .ok()?;
-        arches.first()?;
-        out += &format!(" [{}]", arches.join(" "));
+        })?;
     }
-    Some(out)
+    Ok(dependency.to_string())
 }
 
 fn source(source: &mut Source, has_release: bool) -> Result<()> {
@@ -109,7 +83,6 @@ fn source(source: &mut Source, has_release: bool) -> Result<()> {
         .flat_map(|it| it.split_whitespace());
     source.components = words.map(String::from).collect();
     set(&mut source.components, |component| Ok(component.into()))?;
-    set(&mut source.arches, names::arch)?;
     set(&mut source.fingerprints, fingerprint)?;
     if let Some(keyring) = &mut source.keyring {
         *keyring = keyring.trim().trim_start_matches("./").into();

@@ -1,0 +1,181 @@
+//! What changed between two locks, for a terminal or a pull request.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Lock;
+use crate::apt::Version;
+use crate::report;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Added,
+    Removed,
+    Upgraded,
+    Downgraded,
+    /// The same version with another hash.
+    Republished,
+    /// The same file at other URLs.
+    Moved,
+}
+
+impl Kind {
+    fn word(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// A package or a wheel.
+#[derive(Clone, Copy)]
+struct Pin<'a> {
+    version: &'a str,
+    urls: &'a [String],
+    sha256: &'a str,
+    size: Option<u64>,
+    is_wheel: bool,
+}
+
+struct Change {
+    kind: Kind,
+    name: String,
+    /// The arch of a package; the tags of a wheel.
+    variant: String,
+    old: String,
+    new: String,
+}
+
+pub struct Diff {
+    changes: Vec<Change>,
+    /// Changes that belong to no one package.
+    notes: Vec<String>,
+    /// The whole download, before and after, where every size is known.
+    sizes: [Option<u64>; 2],
+}
+
+fn pins(lock: &Lock) -> BTreeMap<(&str, &str), Pin<'_>> {
+    let packages = lock.packages.iter().map(|it| {
+        let pin = Pin { version: &it.version, urls: &it.urls, sha256: &it.sha256, size: it.size, is_wheel: false };
+        (it.key(), pin)
+    });
+    let wheels = lock.wheels.iter().map(|it| {
+        let pin = Pin { version: &it.version, urls: &it.urls, sha256: &it.sha256, size: it.size, is_wheel: true };
+        let tags = it.filename.splitn(3, '-').last().unwrap_or_default();
+        ((it.name.as_str(), tags.trim_end_matches(".whl")), pin)
+    });
+    packages.chain(wheels).collect()
+}
+
+fn is_older(new: Pin, old: Pin) -> bool {
+    fn less<V: std::str::FromStr + Ord>(a: &str, b: &str) -> bool {
+        a.parse::<V>().ok() < b.parse().ok()
+    }
+    match new.is_wheel {
+        true => less::<pep440_rs::Version>(new.version, old.version),
+        false => less::<Version>(new.version, old.version),
+    }
+}
+
+fn compare(old: Option<Pin>, new: Option<Pin>) -> Option<(Kind, String, String)> {
+    let (old, new) = match (old, new) {
+        (Some(old), Some(new)) => (old, new),
+        (Some(old), None) => return Some((Kind::Removed, old.version.into(), String::new())),
+        (None, new) => return Some((Kind::Added, String::new(), new?.version.into())),
+    };
+    if old.version != new.version {
+        let kind = if is_older(new, old) { Kind::Downgraded } else { Kind::Upgraded };
+        return Some((kind, old.version.into(), new.version.into()));
+    }
+    if old.sha256 != new.sha256 {
+        let show = |pin: Pin| format!("{} sha256:{:.12}", pin.version, pin.sha256);
+        return Some((Kind::Republished, show(old), show(new)));
+    }
+    (old.urls != new.urls).then(|| (Kind::Moved, String::new(), new.version.into()))
+}
+
+fn notes(old: &Lock, new: &Lock) -> Vec<String> {
+    let facts = |lock: &Lock| {
+        let release = lock.release.clone().unwrap_or_default();
+        let version = Some(release.version).filter(|it| !it.is_empty());
+        let release = [("release", version), ("graphics", release.graphics), ("Ubuntu snapshot", release.snapshot)];
+        let release = release.into_iter().filter_map(|(name, value)| Some((name.to_string(), value?)));
+        let keys = (lock.keys.iter()).map(|(url, keys)| (format!("signing key at {url}"), keys.join(", ")));
+        release.chain(keys).collect::<Vec<_>>()
+    };
+    let old: BTreeMap<_, _> = facts(old).into_iter().collect();
+    let changed = facts(new).into_iter().filter_map(|(name, value)| match old.get(&name) {
+        Some(before) if *before == value => None,
+        Some(before) => Some(format!("{name}: {before} -> {value}")),
+        None => Some(format!("{name}: {value}")),
+    });
+    changed.collect()
+}
+
+impl Diff {
+    pub fn new(old: &Lock, new: &Lock) -> Self {
+        let (before, after) = (pins(old), pins(new));
+        let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        let changes = keys.into_iter().filter_map(|key| {
+            let (kind, old, new) = compare(before.get(key).copied(), after.get(key).copied())?;
+            Some(Change { kind, name: key.0.into(), variant: key.1.into(), old, new })
+        });
+        let mut changes: Vec<Change> = changes.collect();
+        changes.sort_by_key(|it| it.kind);
+        let sizes = [before, after].map(|pins| {
+            let files: BTreeMap<_, _> = pins.values().map(|it| (it.sha256, it.size)).collect();
+            files.into_values().try_fold(0, |sum: u64, size| sum.checked_add(size?))
+        });
+        Self { changes, notes: notes(old, new), sizes }
+    }
+
+    /// Such as `1 added, 2 upgraded; download size 1.0 MiB -> 1.5 MiB (+512.0 KiB)`.
+    fn summary(&self) -> String {
+        if self.changes.is_empty() {
+            return "No package changed".into();
+        }
+        let groups = self.changes.chunk_by(|a, b| a.kind == b.kind);
+        let counts: Vec<_> = groups.map(|it| format!("{} {}", it.len(), it[0].kind.word())).collect();
+        let size = match self.sizes {
+            [_, None] => String::new(),
+            [Some(old @ 1..), Some(new)] if old != new => {
+                let sign = if new < old { '-' } else { '+' };
+                let [old, new, change] = [old, new, old.abs_diff(new)].map(report::size);
+                format!("; download size {old} -> {new} ({sign}{change})")
+            }
+            [_, Some(new)] => format!("; download size {}", report::size(new)),
+        };
+        counts.join(", ") + &size
+    }
+
+    pub fn text(&self) -> String {
+        let widest = |cell: fn(&Change) -> usize| self.changes.iter().map(cell).max().unwrap_or(0);
+        let kinds = widest(|it| it.kind.word().len());
+        let names = widest(|it| it.name.len());
+        let mut lines = self.notes.clone();
+        for Change { kind, name, variant, old, new } in &self.changes {
+            let arrow = if old.is_empty() || new.is_empty() { "" } else { " -> " };
+            lines.push(format!("{:kinds$}  {name:names$}  {variant}  {old}{arrow}{new}", kind.word()));
+        }
+        lines.push(self.summary());
+        lines.join("\n")
+    }
+
+    pub fn markdown(&self) -> String {
+        // Code spans, since `~` and `_` are common in versions and mean something in Markdown.
+        let code = |text: &str| match text.replace(['`', '|', '\n'], " ") {
+            text if text.is_empty() => text,
+            text => format!("`{text}`"),
+        };
+        let mut parts = vec![format!("**{}**", self.summary().replace("->", "→"))];
+        let notes: Vec<String> = self.notes.iter().map(|it| format!("- {}", code(it))).collect();
+        parts.push(notes.join("\n"));
+        let rows = self.changes.iter().map(|it| {
+            let cells = [&it.name, &it.variant, &it.old, &it.new].map(|cell| code(cell));
+            format!("\n| {} | {} |", it.kind.word(), cells.join(" | "))
+        });
+        if !self.changes.is_empty() {
+            let head = "| Change | Package | For | Old | New |\n|---|---|---|---|---|";
+            parts.push(head.to_string() + &rows.collect::<String>());
+        }
+        parts.retain(|it| !it.is_empty());
+        parts.join("\n\n")
+    }
+}

@@ -1,0 +1,128 @@
+//! What locking starts from: the last lock, in whatever state, and the pins to let go of.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::file::{TooNew, has_conflict_markers};
+use super::{Lock, LockedPackage};
+use crate::apt::Version;
+use crate::report::{self, with_hint};
+use crate::text;
+use crate::vendor::therock;
+
+/// The last lock; an empty one if there is none.
+#[derive(Debug, Default)]
+pub struct Previous {
+    pub lock: Lock,
+    /// It was pieced together from a conflict, so it is only a list of pins.
+    pub is_merged: bool,
+}
+
+impl Previous {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = path.is_file().then(|| text::read(path)).transpose()?;
+        let Some(text) = text.filter(|it| has_conflict_markers(it)) else {
+            let lock = Lock::load(path)?.unwrap_or_default();
+            return Ok(Self { lock, is_merged: false });
+        };
+        report::note(format_args!("Repairing the merge conflict in {}", path.display()));
+        let mut sides = Vec::new();
+        for side in split_conflict(&text) {
+            match Lock::parse_unchecked(&side) {
+                Ok(lock) => sides.extend(lock),
+                Err(error) if error.is::<TooNew>() => {
+                    return Err(error).context(format!("cannot use the lock {}", path.display()));
+                }
+                Err(_) => report::warn("one side of the conflict is not a lock, so its pins are lost"),
+            }
+        }
+        Ok(Self { lock: merge(sides), is_merged: true })
+    }
+}
+
+/// The file as each branch had it. The common ancestor's lines of a diff3 conflict go to neither.
+fn split_conflict(text: &str) -> [String; 2] {
+    let mut sides = [String::new(), String::new()];
+    let mut open = [true, true];
+    for line in text.lines() {
+        match line.get(..7) {
+            Some("<<<<<<<") => open = [true, false],
+            Some("|||||||") => open = [false, false],
+            Some("=======") => open = [false, true],
+            Some(">>>>>>>") => open = [true, true],
+            _ => {
+                for (side, _) in sides.iter_mut().zip(open).filter(|(_, open)| *open) {
+                    side.extend([line, "\n"]);
+                }
+            }
+        }
+    }
+    sides
+}
+
+/// The pins of both sides, and the newer one where they differ.
+fn merge(sides: Vec<Lock>) -> Lock {
+    let mut sides = sides.into_iter();
+    let mut lock = sides.next().unwrap_or_default();
+    for other in sides {
+        lock.packages.extend(other.packages);
+        lock.wheels.extend(other.wheels);
+        lock.scan = lock.scan.min(other.scan);
+        for (url, fingerprints) in other.keys {
+            lock.keys.entry(url).or_insert(fingerprints);
+        }
+    }
+    let version = |package: &LockedPackage| package.version.parse::<Version>().ok();
+    lock.packages.retain(|it| it.validate().is_ok());
+    (lock.packages).sort_by(|a, b| a.key().cmp(&b.key()).then_with(|| version(b).cmp(&version(a))));
+    lock.packages.dedup_by(|a, b| a.key() == b.key());
+    lock.wheels.sort_by(|a, b| a.filename.cmp(&b.filename));
+    lock.wheels.dedup_by(|a, b| a.filename == b.filename);
+    lock
+}
+
+/// Which pins may move.
+#[derive(Debug, Default, PartialEq)]
+pub enum Update {
+    #[default]
+    Nothing,
+    /// Names or globs.
+    Only(Vec<String>),
+    Everything,
+}
+
+/// Whether a name or glob from the command line stands for a locked package or wheel.
+pub fn names_package(name: &str, package: &str) -> bool {
+    let plain = |name: &str| name.to_lowercase().replace('_', "-");
+    let pattern = glob::Pattern::new(&plain(name));
+    pattern.is_ok_and(|it| it.matches(&plain(package))) || therock::stands_for(name, package)
+}
+
+impl Update {
+    pub fn moves(&self, package: &str) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Only(names) => names.iter().any(|name| names_package(name, package)),
+            Self::Everything => true,
+        }
+    }
+
+    /// Refuses a name that is in neither lock, which would otherwise update nothing in silence.
+    pub(super) fn check(&self, old: &Lock, new: &Lock) -> Result<()> {
+        let Self::Only(names) = self else {
+            return Ok(());
+        };
+        let known = || old.names().chain(new.names());
+        match names.iter().find(|name| !known().any(|it| names_package(name, it))) {
+            Some(name) => Err(with_hint(
+                format!("cannot update `{name}`, which is not in the lock"),
+                match text::nearest(name, known(), 3) {
+                    near if near.is_empty() => "add it to `packages` in the manifest".into(),
+                    near => format!("did you mean {}?", text::quoted(near)),
+                },
+            )),
+            None => Ok(()),
+        }
+    }
+}
