@@ -54,6 +54,11 @@ pub fn quoted<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> Strin
     names.join(", ")
 }
 
+/// A number with its noun: `1 package`, `2 packages`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Lower-case hexadecimal, as hashes are written in locks.
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()

@@ -93,7 +93,9 @@ fn check(manifest: &Manifest, path: &Path) -> Result<ExitCode> {
         ));
     }
     if !lock.is_scanned() {
-        report::warn("the lock has no library lists, so the runtime cannot be built until `accel-repo lock` scans the packages");
+        report::warn(
+            "the lock has no library lists, so the runtime cannot be built until `accel-repo lock` scans the packages",
+        );
     }
     report::note(format_args!("{} is up to date", path.display()));
     Ok(ExitCode::SUCCESS)

@@ -53,11 +53,23 @@ pub struct Diff {
 
 fn pins(lock: &Lock) -> BTreeMap<(&str, &str), Pin<'_>> {
     let packages = lock.packages.iter().map(|it| {
-        let pin = Pin { version: &it.version, urls: &it.urls, sha256: &it.sha256, size: it.size, is_wheel: false };
+        let pin = Pin {
+            version: &it.version,
+            urls: &it.urls,
+            sha256: &it.sha256,
+            size: it.size,
+            is_wheel: false,
+        };
         (it.key(), pin)
     });
     let wheels = lock.wheels.iter().map(|it| {
-        let pin = Pin { version: &it.version, urls: &it.urls, sha256: &it.sha256, size: it.size, is_wheel: true };
+        let pin = Pin {
+            version: &it.version,
+            urls: &it.urls,
+            sha256: &it.sha256,
+            size: None,
+            is_wheel: true,
+        };
         let tags = it.filename.splitn(3, '-').last().unwrap_or_default();
         ((it.name.as_str(), tags.trim_end_matches(".whl")), pin)
     });
@@ -81,7 +93,11 @@ fn compare(old: Option<Pin>, new: Option<Pin>) -> Option<(Kind, String, String)>
         (None, new) => return Some((Kind::Added, String::new(), new?.version.into())),
     };
     if old.version != new.version {
-        let kind = if is_older(new, old) { Kind::Downgraded } else { Kind::Upgraded };
+        let kind = if is_older(new, old) {
+            Kind::Downgraded
+        } else {
+            Kind::Upgraded
+        };
         return Some((kind, old.version.into(), new.version.into()));
     }
     if old.sha256 != new.sha256 {
@@ -95,17 +111,26 @@ fn notes(old: &Lock, new: &Lock) -> Vec<String> {
     let facts = |lock: &Lock| {
         let release = lock.release.clone().unwrap_or_default();
         let version = Some(release.version).filter(|it| !it.is_empty());
-        let release = [("release", version), ("graphics", release.graphics), ("Ubuntu snapshot", release.snapshot)];
-        let release = release.into_iter().filter_map(|(name, value)| Some((name.to_string(), value?)));
-        let keys = (lock.keys.iter()).map(|(url, keys)| (format!("signing key at {url}"), keys.join(", ")));
+        let release = [
+            ("release", version),
+            ("graphics", release.graphics),
+            ("Ubuntu snapshot", release.snapshot),
+        ];
+        let release = release
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.to_string(), value?)));
+        let keys = (lock.keys.iter())
+            .map(|(url, keys)| (format!("signing key at {url}"), keys.join(", ")));
         release.chain(keys).collect::<Vec<_>>()
     };
     let old: BTreeMap<_, _> = facts(old).into_iter().collect();
-    let changed = facts(new).into_iter().filter_map(|(name, value)| match old.get(&name) {
-        Some(before) if *before == value => None,
-        Some(before) => Some(format!("{name}: {before} -> {value}")),
-        None => Some(format!("{name}: {value}")),
-    });
+    let changed = facts(new)
+        .into_iter()
+        .filter_map(|(name, value)| match old.get(&name) {
+            Some(before) if *before == value => None,
+            Some(before) => Some(format!("{name}: {before} -> {value}")),
+            None => Some(format!("{name}: {value}")),
+        });
     changed.collect()
 }
 
@@ -115,15 +140,27 @@ impl Diff {
         let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let changes = keys.into_iter().filter_map(|key| {
             let (kind, old, new) = compare(before.get(key).copied(), after.get(key).copied())?;
-            Some(Change { kind, name: key.0.into(), variant: key.1.into(), old, new })
+            Some(Change {
+                kind,
+                name: key.0.into(),
+                variant: key.1.into(),
+                old,
+                new,
+            })
         });
         let mut changes: Vec<Change> = changes.collect();
         changes.sort_by_key(|it| it.kind);
         let sizes = [before, after].map(|pins| {
             let files: BTreeMap<_, _> = pins.values().map(|it| (it.sha256, it.size)).collect();
-            files.into_values().try_fold(0, |sum: u64, size| sum.checked_add(size?))
+            files
+                .into_values()
+                .try_fold(0, |sum: u64, size| sum.checked_add(size?))
         });
-        Self { changes, notes: notes(old, new), sizes }
+        Self {
+            changes,
+            notes: notes(old, new),
+            sizes,
+        }
     }
 
     /// Such as `1 added, 2 upgraded; download size 1.0 MiB -> 1.5 MiB (+512.0 KiB)`.
@@ -132,7 +169,9 @@ impl Diff {
             return "No package changed".into();
         }
         let groups = self.changes.chunk_by(|a, b| a.kind == b.kind);
-        let counts: Vec<_> = groups.map(|it| format!("{} {}", it.len(), it[0].kind.word())).collect();
+        let counts: Vec<_> = groups
+            .map(|it| format!("{} {}", it.len(), it[0].kind.word()))
+            .collect();
         let size = match self.sizes {
             [_, None] => String::new(),
             [Some(old @ 1..), Some(new)] if old != new => {
@@ -150,9 +189,23 @@ impl Diff {
         let kinds = widest(|it| it.kind.word().len());
         let names = widest(|it| it.name.len());
         let mut lines = self.notes.clone();
-        for Change { kind, name, variant, old, new } in &self.changes {
-            let arrow = if old.is_empty() || new.is_empty() { "" } else { " -> " };
-            lines.push(format!("{:kinds$}  {name:names$}  {variant}  {old}{arrow}{new}", kind.word()));
+        for Change {
+            kind,
+            name,
+            variant,
+            old,
+            new,
+        } in &self.changes
+        {
+            let arrow = if old.is_empty() || new.is_empty() {
+                ""
+            } else {
+                " -> "
+            };
+            lines.push(format!(
+                "{:kinds$}  {name:names$}  {variant}  {old}{arrow}{new}",
+                kind.word()
+            ));
         }
         lines.push(self.summary());
         lines.join("\n")
@@ -165,7 +218,11 @@ impl Diff {
             text => format!("`{text}`"),
         };
         let mut parts = vec![format!("**{}**", self.summary().replace("->", "→"))];
-        let notes: Vec<String> = self.notes.iter().map(|it| format!("- {}", code(it))).collect();
+        let notes: Vec<String> = self
+            .notes
+            .iter()
+            .map(|it| format!("- {}", code(it)))
+            .collect();
         parts.push(notes.join("\n"));
         let rows = self.changes.iter().map(|it| {
             let cells = [&it.name, &it.variant, &it.old, &it.new].map(|cell| code(cell));

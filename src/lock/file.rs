@@ -124,7 +124,7 @@ impl Lock {
         match (number("format"), number("version")) {
             _ if top.is_empty() => Ok(None),
             (Some(format), _) if format > FORMAT.into() => Err(TooNew(format).into()),
-(Some(1..), _) => serde_json::from_str(text).map(Some).map_err(damaged),
+            (Some(1..), _) => serde_json::from_str(text).map(Some).map_err(damaged),
             (None, Some(1)) => distroless::version_1(text).map(Some).map_err(damaged),
             (None, Some(2)) => Err(with_hint(
                 "it is a rules_distroless version 2 lock",
@@ -157,7 +157,6 @@ impl Lock {
     /// Whether it knows the libraries of everything in it.
     pub fn is_scanned(&self) -> bool {
         self.packages.iter().all(|it| it.contents.is_some())
-            && self.wheels.iter().all(|it| it.contents.is_some())
     }
 
     /// Makes it the lock of a manifest that asks for these same packages.
@@ -165,7 +164,10 @@ impl Lock {
         for package in &mut self.packages {
             let source = package.source_prefix.take();
             let source = source.unwrap_or_else(|| package.strip_prefix.clone());
-            let own = manifest.package.get(&package.name).and_then(|it| it.strip_prefix.clone());
+            let own = manifest
+                .package
+                .get(&package.name)
+                .and_then(|it| it.strip_prefix.clone());
             package.strip_prefix = own.unwrap_or_else(|| source.clone());
             package.source_prefix = (package.strip_prefix != source).then_some(source);
         }
@@ -235,7 +237,10 @@ pub(super) struct TooNew(u64);
 
 impl std::fmt::Display for TooNew {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let problem = format!("it has format {}, and this version reads up to format {FORMAT}", self.0);
+        let problem = format!(
+            "it has format {}, and this version reads up to format {FORMAT}",
+            self.0
+        );
         write!(f, "{}", with_hint(problem, "upgrade rules_accel"))
     }
 }

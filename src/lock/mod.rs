@@ -10,6 +10,8 @@ pub mod write;
 #[cfg(feature = "lock")]
 pub mod diff;
 #[cfg(feature = "lock")]
+pub mod import;
+#[cfg(feature = "lock")]
 mod packages;
 #[cfg(feature = "lock")]
 mod previous;
@@ -19,6 +21,8 @@ mod scan;
 pub mod sources;
 #[cfg(feature = "lock")]
 mod stage;
+#[cfg(feature = "lock")]
+pub mod why;
 
 pub use file::{FORMAT, Lock, LockedPackage, LockedRelease};
 #[cfg(feature = "lock")]

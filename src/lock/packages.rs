@@ -24,7 +24,12 @@ pub fn resolve(stage: &Stage, release: Option<&dyn Release>) -> Result<(Vec<Lock
             "add a [[source]], or a `release` in [rocm] or [neuron]",
         ));
     }
-    let (sources, keys) = sources::open(stage.client, &tables, stage.folder, &stage.previous.lock.keys)?;
+    let (sources, keys) = sources::open(
+        stage.client,
+        &tables,
+        stage.folder,
+        &stage.previous.lock.keys,
+    )?;
     let catalog = Catalog::load(stage.client, &sources, &manifest.arches).map_err(|error| {
         match (release, error.downcast_ref::<Missing>()) {
             (Some(release), Some(Missing { source: 0 })) => with_hint(
@@ -36,7 +41,13 @@ pub fn resolve(stage: &Stage, release: Option<&dyn Release>) -> Result<(Vec<Lock
     })?;
     let mut packages = Vec::new();
     for arch in &manifest.arches {
-        let solver = Solver { stage, catalog: &catalog, tables: &tables, sources: &sources, arch };
+        let solver = Solver {
+            stage,
+            catalog: &catalog,
+            tables: &tables,
+            sources: &sources,
+            arch,
+        };
         packages.extend(solver.solve(release)?);
     }
     Ok((packages, keys))
@@ -72,7 +83,9 @@ impl Solver<'_> {
             ..Selection::default()
         };
         for root in &self.stage.manifest.packages {
-            selection.roots.extend(root.parse::<Dependency>()?.for_arch(self.arch));
+            selection
+                .roots
+                .extend(root.parse::<Dependency>()?.for_arch(self.arch));
         }
         if let Some(release) = release {
             (release.select(self, &mut selection))
@@ -85,13 +98,19 @@ impl Solver<'_> {
             ..Request::default()
         };
         let mut forced: BTreeSet<String> = selection.also.into_iter().collect();
-        request.roots.extend(forced.iter().map(|name| Relation::any(name).into()));
+        request
+            .roots
+            .extend(forced.iter().map(|name| Relation::any(name).into()));
         if let Update::Only(_) = self.stage.update {
             // What is updated gets the version of a fresh lock, even if other pins must give way.
             let fresh = self.catalog.solve(&request)?;
-            let is_updated = |it: &apt::Package| self.stage.update.moves(&it.name) && self.old(&it.name).is_some();
+            let is_updated = |it: &apt::Package| {
+                self.stage.update.moves(&it.name) && self.old(&it.name).is_some()
+            };
             for package in fresh.into_iter().filter(is_updated) {
-                request.roots.push(Relation::exactly(&package.name, package.version).into());
+                request
+                    .roots
+                    .push(Relation::exactly(&package.name, package.version).into());
                 forced.extend((!package.root).then_some(package.name));
             }
         }
@@ -99,11 +118,17 @@ impl Solver<'_> {
             request.pins.insert(pin.name.clone(), pin.version.parse()?);
             request.extra.extend(self.stand_in(pin));
         }
-        let asked = |name: &str| (selection.roots.iter().flat_map(|it| &it.alternatives)).any(|it| it.name == name);
-        let solved = self.catalog.solve(&request)?.into_iter().map(|mut package| {
-            package.root &= !forced.contains(&package.name) || asked(&package.name);
-            self.record(package)
-        });
+        let asked = |name: &str| {
+            (selection.roots.iter().flat_map(|it| &it.alternatives)).any(|it| it.name == name)
+        };
+        let solved = self
+            .catalog
+            .solve(&request)?
+            .into_iter()
+            .map(|mut package| {
+                package.root &= !forced.contains(&package.name) || asked(&package.name);
+                self.record(package)
+            });
         solved.collect()
     }
 
@@ -120,10 +145,16 @@ impl Solver<'_> {
     /// still has the very source that it came from.
     fn stand_in(&self, pin: &LockedPackage) -> Option<apt::Package> {
         let old = self.stage.previous.lock.manifest.as_ref()?;
-        let holds = |urls: &[String]| urls.iter().any(|base| pin.urls.iter().any(|url| is_under(url, base)));
+        let holds = |urls: &[String]| {
+            urls.iter()
+                .any(|base| pin.urls.iter().any(|url| is_under(url, base)))
+        };
         let is_gone = |table: &Source| !self.stage.manifest.sources.contains(table);
-        let may_hold = |table: &Source| holds(&table.urls) || !table.urls.iter().any(|it| it.contains("://"));
-        if !self.stage.has_same_release() || old.sources.iter().any(|it| is_gone(it) && may_hold(it)) {
+        let may_hold =
+            |table: &Source| holds(&table.urls) || !table.urls.iter().any(|it| it.contains("://"));
+        if !self.stage.has_same_release()
+            || old.sources.iter().any(|it| is_gone(it) && may_hold(it))
+        {
             return None;
         }
         Some(apt::Package {
@@ -139,7 +170,7 @@ impl Solver<'_> {
     }
 
     fn record(&self, package: apt::Package) -> Result<LockedPackage> {
-        let apt::Package { name, version, .. } = &package;
+        let (name, version) = (&package.name, &package.version);
         let remedy = format!("`accel-repo lock --update {name}`");
         if !self.catalog.versions(self.arch, name)?.contains(version) {
             report::warn(format_args!(
@@ -155,7 +186,10 @@ impl Solver<'_> {
             size: package.size,
             root: package.root,
             depends: package.depends,
-            strip_prefix: self.tables[package.source].strip_prefix.clone().unwrap_or_default(),
+            strip_prefix: self.tables[package.source]
+                .strip_prefix
+                .clone()
+                .unwrap_or_default(),
             ..LockedPackage::default()
         };
         if let Some(old) = self.old(name)

@@ -24,9 +24,15 @@ impl Previous {
         let text = path.is_file().then(|| text::read(path)).transpose()?;
         let Some(text) = text.filter(|it| has_conflict_markers(it)) else {
             let lock = Lock::load(path)?.unwrap_or_default();
-            return Ok(Self { lock, is_merged: false });
+            return Ok(Self {
+                lock,
+                is_merged: false,
+            });
         };
-        report::note(format_args!("Repairing the merge conflict in {}", path.display()));
+        report::note(format_args!(
+            "Repairing the merge conflict in {}",
+            path.display()
+        ));
         let mut sides = Vec::new();
         for side in split_conflict(&text) {
             match Lock::parse_unchecked(&side) {
@@ -34,10 +40,15 @@ impl Previous {
                 Err(error) if error.is::<TooNew>() => {
                     return Err(error).context(format!("cannot use the lock {}", path.display()));
                 }
-                Err(_) => report::warn("one side of the conflict is not a lock, so its pins are lost"),
+                Err(_) => {
+                    report::warn("one side of the conflict is not a lock, so its pins are lost")
+                }
             }
         }
-        Ok(Self { lock: merge(sides), is_merged: true })
+        Ok(Self {
+            lock: merge(sides),
+            is_merged: true,
+        })
     }
 }
 
@@ -75,7 +86,11 @@ fn merge(sides: Vec<Lock>) -> Lock {
     }
     let version = |package: &LockedPackage| package.version.parse::<Version>().ok();
     lock.packages.retain(|it| it.validate().is_ok());
-    (lock.packages).sort_by(|a, b| a.key().cmp(&b.key()).then_with(|| version(b).cmp(&version(a))));
+    (lock.packages).sort_by(|a, b| {
+        a.key()
+            .cmp(&b.key())
+            .then_with(|| version(b).cmp(&version(a)))
+    });
     lock.packages.dedup_by(|a, b| a.key() == b.key());
     lock.wheels.sort_by(|a, b| a.filename.cmp(&b.filename));
     lock.wheels.dedup_by(|a, b| a.filename == b.filename);
@@ -114,15 +129,20 @@ impl Update {
             return Ok(());
         };
         let known = || old.names().chain(new.names());
-        match names.iter().find(|name| !known().any(|it| names_package(name, it))) {
-            Some(name) => Err(with_hint(
-                format!("cannot update `{name}`, which is not in the lock"),
-                match text::nearest(name, known(), 3) {
-                    near if near.is_empty() => "add it to `packages` in the manifest".into(),
-                    near => format!("did you mean {}?", text::quoted(near)),
-                },
-            )),
+        match names
+            .iter()
+            .find(|name| !known().any(|it| names_package(name, it)))
+        {
+            Some(name) => Err(not_locked(name, known()).context("cannot update")),
             None => Ok(()),
         }
     }
+}
+
+pub(super) fn not_locked<'a>(name: &str, locked: impl Iterator<Item = &'a str>) -> anyhow::Error {
+    let hint = match text::nearest(name, locked, 3) {
+        near if near.is_empty() => "to lock it, add it to `packages` in the manifest".into(),
+        near => format!("did you mean {}?", text::quoted(near)),
+    };
+    with_hint(format!("`{name}` is not in the lock"), hint)
 }

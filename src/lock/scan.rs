@@ -14,7 +14,9 @@ use crate::{report, text};
 /// Gives each package the contents that the last lock has for the same file.
 pub fn carry_over(packages: &mut [LockedPackage], old: &Lock) {
     let scanned = old.packages.iter().filter(|_| old.scan == SCAN_VERSION);
-    let known: BTreeMap<_, _> = scanned.filter_map(|it| Some((&it.sha256, it.contents.as_ref()?))).collect();
+    let known: BTreeMap<_, _> = scanned
+        .filter_map(|it| Some((&it.sha256, it.contents.as_ref()?)))
+        .collect();
     for package in packages {
         package.contents = known.get(&package.sha256).copied().cloned();
     }
@@ -36,9 +38,14 @@ pub fn complete(client: &Client, packages: &mut [LockedPackage]) -> Result<()> {
     }
     if !missing.is_empty() {
         let size = report::size(missing.iter().filter_map(|it| it.size).sum());
-        report::note(format_args!("Scanning {} ({size}) for libraries", text::count(missing.len(), "package")));
+        report::note(format_args!(
+            "Scanning {} ({size}) for libraries",
+            text::count(missing.len(), "package")
+        ));
         let downloads: Vec<Download> = missing.iter().map(|it| download(it)).collect();
-        let scanned = client.download_all(&downloads, |index, file| scan(&folder, missing[index], file))?;
+        let scanned = client.download_all(&downloads, |index, file| {
+            scan(&folder, missing[index], file)
+        })?;
         found.extend(missing.iter().map(|it| it.sha256.clone()).zip(scanned));
     }
     for package in packages.iter_mut().filter(|it| it.contents.is_none()) {
@@ -68,17 +75,27 @@ fn scan(folder: &Path, package: &LockedPackage, file: &Downloaded) -> Result<Con
 
 /// An entry's first line, which ties the rest to the package and shows any damage.
 fn seal(sha256: &str, json: &str) -> String {
-    text::hex(&Sha256::new().chain_update(sha256).chain_update(json).finalize())
+    text::hex(
+        &Sha256::new()
+            .chain_update(sha256)
+            .chain_update(json)
+            .finalize(),
+    )
 }
 
 fn read_entry(folder: &Path, sha256: &str) -> Option<Contents> {
     let path = folder.join(sha256);
     let entry = std::fs::read(&path).ok()?;
     let entry = String::from_utf8_lossy(&entry);
-    let whole = entry.split_once('\n').filter(|(first, json)| *first == seal(sha256, json));
+    let whole = entry
+        .split_once('\n')
+        .filter(|(first, json)| *first == seal(sha256, json));
     let contents = whole.and_then(|(_, json)| serde_json::from_str(json).ok());
     if contents.is_none() {
-        report::warn(format_args!("{} is damaged, so its package is scanned again", path.display()));
+        report::warn(format_args!(
+            "{} is damaged, so its package is scanned again",
+            path.display()
+        ));
     }
     contents
 }

@@ -21,7 +21,12 @@ pub fn exists(client: &Client, source: &Source, folder: &Path) -> Result<bool> {
 }
 
 /// The sources, and the first-seen keys that they rest on. `seen` holds those of the last lock.
-pub(super) fn open(client: &Client, sources: &[Source], folder: &Path, seen: &Keys) -> Result<(Vec<apt::Source>, Keys)> {
+pub(super) fn open(
+    client: &Client,
+    sources: &[Source],
+    folder: &Path,
+    seen: &Keys,
+) -> Result<(Vec<apt::Source>, Keys)> {
     let mut keyrings: BTreeMap<&str, Keyring> = BTreeMap::new();
     let mut keys = Keys::new();
     let mut opened = Vec::new();
@@ -32,17 +37,31 @@ pub(super) fn open(client: &Client, sources: &[Source], folder: &Path, seen: &Ke
         };
         if !keyrings.contains_key(place) {
             let keyring = read_keyring(client, place, folder);
-            keyrings.insert(place, keyring.with_context(|| format!("cannot read the keyring {place}"))?);
+            keyrings.insert(
+                place,
+                keyring.with_context(|| format!("cannot read the keyring {place}"))?,
+            );
         }
         let keyring = keyrings[place].clone();
         let offered = keyring.fingerprints();
         let mut fingerprints = source.fingerprints.clone();
         if fingerprints.is_empty() && place.contains("://") {
-            let first_seen = || seen.get(place).cloned().unwrap_or_else(|| trust_first(place, &offered));
+            let first_seen = || {
+                seen.get(place)
+                    .cloned()
+                    .unwrap_or_else(|| trust_first(place, &offered))
+            };
             fingerprints = keys.entry(place.into()).or_insert_with(first_seen).clone();
         }
         check_pins(place, &fingerprints, &offered)?;
-        opened.push(to_apt(source, folder, Trust::Signed { keyring, fingerprints })?);
+        opened.push(to_apt(
+            source,
+            folder,
+            Trust::Signed {
+                keyring,
+                fingerprints,
+            },
+        )?);
     }
     Ok((opened, keys))
 }
@@ -106,7 +125,9 @@ fn url(location: &str, folder: &Path) -> Result<String> {
         return Ok(location.into());
     }
     let path = folder.join(location).canonicalize();
-    let path = path.with_context(|| format!("cannot find the source {location}, from the manifest's folder"))?;
+    let path = path.with_context(|| {
+        format!("cannot find the source {location}, from the manifest's folder")
+    })?;
     let escape = |byte: &u8| match byte.is_ascii_alphanumeric() || b"/-._~+".contains(byte) {
         true => char::from(*byte).to_string(),
         false => format!("%{byte:02X}"),
@@ -117,5 +138,6 @@ fn url(location: &str, folder: &Path) -> Result<String> {
 
 /// Whether `url` is a file of the repository at `base`.
 pub fn is_under(url: &str, base: &str) -> bool {
-    url.strip_prefix(base).is_some_and(|rest| rest.starts_with('/'))
+    url.strip_prefix(base)
+        .is_some_and(|rest| rest.starts_with('/'))
 }

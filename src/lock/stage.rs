@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{FORMAT, Lock, Previous, Update, packages, scan};
 use crate::bundle::SCAN_VERSION;
 use crate::manifest::Manifest;
-use crate::net::Client;
+use crate::net::{Client, Unreachable};
 use crate::report::{self, with_hint};
 use crate::vendor::{self, release};
 use crate::{text, wheel};
@@ -55,10 +55,13 @@ impl Stage<'_> {
             true if old.manifest.as_ref() != Some(self.manifest) => old.clone(),
             // With nothing to change, the sources are read only to learn of republished packages.
             true => self.resolve().or_else(|error| {
-                if !crate::net::is_unreachable(&error) {
+                if !error.is::<Unreachable>() {
                     return Err(error);
                 }
-                report::warn(format_args!("could not look for republished packages: {}", first_line(&error)));
+                report::warn(format_args!(
+                    "could not look for republished packages: {}",
+                    without_hint(&error)
+                ));
                 Ok(old.clone())
             })?,
             false => self.resolve()?,
@@ -92,7 +95,8 @@ impl Stage<'_> {
         let mut kept_wheels = old.wheels.clone();
         kept_wheels.retain(|it| !self.update.moves(&it.name));
         let offered = release.map(|it| it.wheels()).unwrap_or_default();
-        lock.wheels = wheel::pin::resolve(self.client, manifest, &offered, &kept_wheels, self.scan)?;
+        lock.wheels =
+            wheel::pin::resolve(self.client, manifest, &offered, &kept_wheels, self.scan)?;
 
         // Mistakes come to light before the long download.
         self.update.check(old, &lock)?;
@@ -126,12 +130,24 @@ impl Stage<'_> {
         };
         let hint = match text::nearest(name, lock.names(), 3) {
             near if near.is_empty() => "add it to `packages`, or remove the table".into(),
-            near => format!("add it to `packages`, or rename the table: the lock has {}", text::quoted(near)),
+            near => format!(
+                "add it to `packages`, or rename the table: the lock has {}",
+                text::quoted(near)
+            ),
         };
-        Err(with_hint(format!("the manifest has [package.{name}], but nothing brings in `{name}`"), hint))
+        Err(with_hint(
+            format!("the manifest has [package.{name}], but nothing brings in `{name}`"),
+            hint,
+        ))
     }
 }
 
-fn first_line(error: &anyhow::Error) -> String {
-    format!("{error:#}").lines().next().unwrap_or_default().into()
+fn without_hint(error: &anyhow::Error) -> String {
+    error
+        .root_cause()
+        .to_string()
+        .split("\n\n")
+        .next()
+        .unwrap_or_default()
+        .into()
 }

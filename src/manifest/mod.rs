@@ -12,6 +12,8 @@ use targets::is_default;
 pub mod names;
 mod normalise;
 mod parse;
+#[cfg(feature = "lock")]
+pub mod starter;
 pub mod targets;
 
 /// The priority of a source that states none, as in apt.

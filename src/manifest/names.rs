@@ -11,7 +11,10 @@ fn is_word(text: &str, punctuation: &str) -> bool {
 }
 
 pub fn check_package(name: &str) -> Result<()> {
-    ensure!(crate::apt::relation::is_name(name), "`{name}` is not a package name");
+    ensure!(
+        crate::apt::relation::is_name(name),
+        "`{name}` is not a package name"
+    );
     Ok(())
 }
 

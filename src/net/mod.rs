@@ -22,6 +22,7 @@ mod store;
 mod url;
 
 use http::{Answer, Http};
+pub use retry::Unreachable;
 use retry::{Failure, Retrier};
 use rewrite::Rewriter;
 use store::Store;

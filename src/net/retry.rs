@@ -25,6 +25,18 @@ pub enum Failure {
     Local(Error),
 }
 
+/// The cause, found by `Error::is`, when no mirror gave a lasting answer, as on a machine offline.
+#[derive(Debug)]
+pub struct Unreachable(String);
+
+impl std::fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unreachable {}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Refused(error)
@@ -117,8 +129,10 @@ impl Retrier {
         }
         if missing && !refused {
             Ok(None)
-        } else {
+        } else if refused {
             Err(summary(&failures))
+        } else {
+            Err(Unreachable(summary(&failures).to_string()).into())
         }
     }
 }
