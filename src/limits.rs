@@ -25,6 +25,11 @@ const fn limit(variable: &'static str, unit: &'static str, default: u64) -> Limi
 pub const UNPACKED_SIZE: Limit = limit("ACCEL_REPO_MAX_UNPACKED_SIZE", "unpacked bytes", 64 << 30);
 pub const MEMBERS: Limit = limit("ACCEL_REPO_MAX_MEMBERS", "members", 1_000_000);
 pub const NESTING: Limit = limit("ACCEL_REPO_MAX_NESTING", "levels of nesting", 128);
+pub const DECODER_MEMORY: Limit = limit(
+    "ACCEL_REPO_MAX_DECODER_MEMORY",
+    "bytes of compression window",
+    192 << 20,
+);
 pub const INDEX_SIZE: Limit = limit("ACCEL_REPO_MAX_INDEX_SIZE", "bytes of index", 1 << 30);
 pub const INDEX_NAMES: Limit = limit("ACCEL_REPO_MAX_INDEX_NAMES", "package names", 10_000_000);
 pub const LINE_LENGTH: Limit = limit("ACCEL_REPO_MAX_LINE_LENGTH", "bytes in one line", 1 << 20);

@@ -3,7 +3,22 @@
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+
+mod codec;
+mod links;
+pub mod path;
+mod pipe;
+mod publish;
+pub(crate) mod read;
+pub(crate) mod select;
+pub(crate) mod stage;
+mod tarball;
+mod unpack;
+mod xz;
+pub(crate) mod zipped;
+
+pub use codec::decompress;
 
 /// What kind of thing a member is.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,7 +48,7 @@ pub struct Options<'a> {
     /// Accepts a `strip_prefix` that matches nothing, as a vendor's does in an empty package.
     pub prefix_may_be_absent: bool,
     pub add_prefix: &'a str,
-    /// Globs over the stripped path.
+    /// Globs over the stripped path. One that matches a folder matches all that is in it.
     pub include: &'a [String],
     pub exclude: &'a [String],
     /// A last filter over the stripped path.
@@ -48,20 +63,20 @@ pub struct Unpacked {
     pub warnings: Vec<String>,
 }
 
-/// Unpacks into `out`, which may exist as long as it holds no name that the archive brings.
-pub fn unpack(_archive: &Path, _out: &Path, _options: &Options) -> Result<Unpacked> {
-    todo!()
+/// Unpacks into `out`. If that exists, folders are merged, and a file that differs is refused.
+pub fn unpack(archive: &Path, out: &Path, options: &Options) -> Result<Unpacked> {
+    unpack::run(archive, out, options)
+        .with_context(|| format!("cannot unpack {}", archive.display()))
 }
 
 /// Streams the members of a deb's payload, a tarball or a zip, writing nothing.
+///
+/// `each` may read as little of a member as it likes. What it read is known to be sound only
+/// once this function has returned `Ok`.
 pub fn visit(
-    _archive: &Path,
-    _each: &mut dyn FnMut(&Member, &mut dyn Read) -> Result<()>,
+    archive: &Path,
+    each: &mut dyn FnMut(&Member, &mut dyn Read) -> Result<()>,
 ) -> Result<()> {
-    todo!()
-}
-
-/// Decompresses xz, gzip, zstd or bzip2, told apart by their first bytes; other data passes through.
-pub fn decompress<'a>(_input: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a>> {
-    todo!()
+    read::members(archive, &mut |member, content| each(member, content))
+        .with_context(|| format!("cannot read {}", archive.display()))
 }

@@ -1,0 +1,167 @@
+//! Makes an output appear whole or not at all.
+//!
+//! Work happens in a hidden folder with a fixed name: beside an output that does not exist yet,
+//! which one rename then creates, or inside one that does. A lock says whether that folder is in
+//! use or was left by a run that was killed.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::pipe::CHUNK;
+use crate::report::with_hint;
+
+const HIDDEN: &str = ".accel-unpack";
+
+pub(super) struct Workspace {
+    /// The folder to fill.
+    pub tree: PathBuf,
+    hidden: PathBuf,
+    out: PathBuf,
+    _lock: File,
+}
+
+impl Workspace {
+    pub fn new(out: &Path) -> Result<Self> {
+        Self::claim(out).with_context(|| format!("cannot write to {}", out.display()))
+    }
+
+    fn claim(out: &Path) -> Result<Self> {
+        let out: PathBuf = std::path::absolute(out)?.components().collect();
+        let hidden = match (out.symlink_metadata(), out.parent(), out.file_name()) {
+            (Err(_), Some(parent), Some(name)) => {
+                fs::create_dir_all(parent)?;
+                let parts = [".".as_ref(), name, HIDDEN.as_ref()];
+                parent.join(OsString::from_iter(parts))
+            }
+            _ => {
+                ensure!(out.is_dir(), "it is not a folder");
+                out.join(HIDDEN)
+            }
+        };
+        let workspace = Self {
+            _lock: lock(&hidden)?,
+            tree: hidden.join("tree"),
+            hidden,
+            out,
+        };
+        allow(ErrorKind::NotFound, fs::remove_dir_all(&workspace.tree))?;
+        create_folder(&workspace.tree)?;
+        Ok(workspace)
+    }
+
+    pub fn publish(&self) -> Result<()> {
+        ensure!(
+            self.tree.join(HIDDEN).symlink_metadata().is_err(),
+            with_hint(format!("the name `{HIDDEN}` is reserved"), "exclude it")
+        );
+        let mut moves = Vec::new();
+        if self.out.is_dir() {
+            plan(&self.tree, &self.out, &mut moves)?;
+        } else {
+            moves.push((self.tree.clone(), self.out.clone()));
+        }
+        for (done, (from, to)) in moves.iter().enumerate() {
+            if let Err(error) = fs::rename(from, to) {
+                for (from, to) in &moves[..done] {
+                    let _ = fs::rename(to, from);
+                }
+                return Err(error).with_context(|| format!("cannot create {}", to.display()));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        // Whatever cannot be removed now, the next run removes.
+        let _ = fs::remove_dir_all(&self.tree);
+        let _ = fs::remove_file(self.hidden.join("lock"));
+        let _ = fs::remove_dir(&self.hidden);
+    }
+}
+
+/// Waits for the hidden folder to be free. Its last owner deletes it, so this may take a few turns.
+fn lock(hidden: &Path) -> io::Result<File> {
+    let attempt = || {
+        allow(ErrorKind::AlreadyExists, create_folder(hidden))?;
+        if !hidden.symlink_metadata()?.is_dir() {
+            let message = format!("{} is in the way", hidden.display());
+            return Err(io::Error::other(message));
+        }
+        let path = hidden.join("lock");
+        let file = File::options().append(true).create(true).open(&path);
+        let file = file.inspect_err(|_| drop(fs::remove_dir(hidden)))?;
+        file.lock()?;
+        if file.metadata()?.ino() != path.metadata()?.ino() {
+            return Err(ErrorKind::NotFound.into());
+        }
+        Ok(file)
+    };
+    let lost_race = |error: &io::Error| error.kind() == ErrorKind::NotFound;
+    let mut outcomes = std::iter::repeat_with(attempt).take(1000);
+    let settled = outcomes.find(|outcome| !outcome.as_ref().is_err_and(lost_race));
+    settled.unwrap_or_else(|| Err(ErrorKind::NotFound.into()))
+}
+
+pub(super) fn create_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().mode(0o755).create(path)
+}
+
+fn allow(harmless: ErrorKind, outcome: io::Result<()>) -> io::Result<()> {
+    match outcome {
+        Err(error) if error.kind() == harmless => Ok(()),
+        other => other,
+    }
+}
+
+/// Lists the renames that merge `staged` into `out`. What is there already must be the same.
+fn plan(staged: &Path, out: &Path, moves: &mut Vec<(PathBuf, PathBuf)>) -> Result<()> {
+    for entry in fs::read_dir(staged)? {
+        let entry = entry?;
+        let (from, to) = (entry.path(), out.join(entry.file_name()));
+        let cannot_read = || format!("cannot read {}", to.display());
+        let present = match to.symlink_metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                moves.push((from, to));
+                continue;
+            }
+            found => found.with_context(cannot_read)?,
+        };
+        if present.is_dir() && entry.file_type()?.is_dir() {
+            plan(&from, &to, moves)?;
+        } else if !same(&from, &to, &present).with_context(cannot_read)? {
+            return Err(with_hint(
+                format!("{} already exists, and differs", to.display()),
+                "unpack into an empty folder, or remove or exclude that path",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn same(staged: &Path, other: &Path, present: &Metadata) -> io::Result<bool> {
+    let ours = staged.symlink_metadata()?;
+    if ours.file_type() != present.file_type() || ours.len() != present.len() {
+        return Ok(false);
+    }
+    if ours.is_symlink() {
+        return Ok(fs::read_link(staged)? == fs::read_link(other)?);
+    }
+    let mut ours = BufReader::with_capacity(CHUNK, File::open(staged)?);
+    let (mut other, mut theirs) = (File::open(other)?, Vec::new());
+    while let data @ [_, ..] = ours.fill_buf()? {
+        theirs.resize(data.len(), 0);
+        other.read_exact(&mut theirs)?;
+        if data != theirs {
+            return Ok(false);
+        }
+        ours.consume(theirs.len());
+    }
+    Ok(true)
+}

@@ -1,0 +1,173 @@
+//! Reads a tar stream. The `tar` crate parses headers; content goes straight from the decoder's
+//! buffers to the caller.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+
+use anyhow::{Context, Result, ensure};
+use tar::{Entry, EntryType};
+
+use super::codec::{cut_short, damaged};
+use super::pipe::{CHUNK, Pipe};
+use super::read::{Budget, Each, refused};
+use super::{Kind, Member, path};
+use crate::limits::LINE_LENGTH;
+use crate::report::with_hint;
+
+const BLOCK: usize = 512;
+
+pub(super) fn members(pipe: &mut Pipe, each: &mut Each) -> Result<()> {
+    if let Err(error) = ensure_tar(pipe.fill_buf()?) {
+        // A damaged bzip2 block yields nonsense first, and its checksum only afterwards.
+        io::copy(&mut pipe.take(1 << 20), &mut io::sink())?;
+        return Err(error);
+    }
+    let mut budget = Budget::new()?;
+    let longest_header = LINE_LENGTH.get()?;
+    let (pipe, allowance, failure) = (RefCell::new(pipe), Cell::new(0), Cell::new(None));
+    let mut archive = tar::Archive::new(Headers {
+        pipe: &pipe,
+        position: 0,
+        allowance: &allowance,
+        longest_header,
+        failure: &failure,
+    });
+    let mut entries = archive.entries_with_seek()?;
+    loop {
+        allowance.set(longest_header.max(BLOCK as u64));
+        let Some(entry) = entries.next() else { break };
+        let mut entry = entry.map_err(|error| failure.take().unwrap_or_else(|| damaged(error)))?;
+        allowance.set(u64::MAX);
+        let kind = entry.header().entry_type();
+        if kind.is_pax_global_extensions() || kind.as_byte() == b'V' {
+            budget.members.add(1)?;
+            budget.bytes.add(entry.size())?;
+            continue;
+        }
+        let member = describe(&entry)?;
+        if member.kind != Kind::File {
+            budget.bytes.add(entry.size())?;
+        }
+        if let Some(what) = unsupported(&mut entry)? {
+            budget.deliver(&member, &mut refused(what), each)?;
+        } else if kind.is_gnu_sparse() {
+            budget.deliver(&member, &mut BufReader::with_capacity(CHUNK, entry), each)?;
+        } else {
+            let mut pipe = pipe.borrow_mut();
+            budget.deliver(&member, &mut (&mut **pipe).take(member.size), each)?;
+        }
+    }
+    // The stream's checksum comes after the padding.
+    let mut pipe = pipe.borrow_mut();
+    while let padding @ 1.. = pipe.fill_buf()?.len() {
+        budget.bytes.add(padding as u64)?;
+        pipe.consume(padding);
+    }
+    Ok(())
+}
+
+/// Tells a file of some other kind, such as an error page, from a damaged tarball.
+fn ensure_tar(start: &[u8]) -> Result<()> {
+    let plausible = start.get(..BLOCK).is_some_and(|block| {
+        block == [0; BLOCK] || tar::Header::from_byte_slice(block).cksum().is_ok()
+    });
+    if plausible || start.get(257..262) == Some(b"ustar") {
+        return Ok(());
+    }
+    let found = match &start[..start.len().min(24)] {
+        [] => "it is empty".to_owned(),
+        head => format!("it begins `{}`", head.escape_ascii()),
+    };
+    Err(with_hint(
+        format!("it is not a deb, tarball or zip: {found}"),
+        "check where it came from; compression must be xz, gzip, zstd, bzip2 or none",
+    ))
+}
+
+fn describe(entry: &Entry<impl Read>) -> Result<Member> {
+    let name = entry.path_bytes();
+    let path = path::normalise(&name)?;
+    let target = entry.link_name_bytes().unwrap_or_default();
+    let in_link = || format!("at link `{path}`");
+    let kind = match entry.header().entry_type() {
+        EntryType::Directory => Kind::Directory,
+        EntryType::Regular if name.ends_with(b"/") => Kind::Directory,
+        EntryType::Symlink => Kind::Symlink(path::text(&target).with_context(in_link)?),
+        EntryType::Link => Kind::HardLink(path::normalise(&target).with_context(in_link)?),
+        _ => Kind::File,
+    };
+    let is_file = kind == Kind::File;
+    ensure!(
+        !path.is_empty() || kind == Kind::Directory,
+        damaged("a member has no name")
+    );
+    Ok(Member {
+        size: if is_file { entry.size() } else { 0 },
+        executable: is_file && entry.header().mode().map_err(damaged)? & 0o111 != 0,
+        path,
+        kind,
+    })
+}
+
+fn unsupported(entry: &mut Entry<impl Read>) -> Result<Option<&'static str>> {
+    use EntryType::*;
+    Ok(match entry.header().entry_type() {
+        Char | Block => Some("a device"),
+        Fifo => Some("a named pipe"),
+        Regular | Continuous => {
+            let mut fields = entry.pax_extensions()?.into_iter().flatten().flatten();
+            let sparse = fields.any(|field| field.key_bytes().starts_with(b"GNU.sparse."));
+            sparse.then_some("a sparse file in pax format (GNU format is supported)")
+        }
+        Directory | Symlink | Link | GNUSparse => None,
+        _ => Some("of an unknown type"),
+    })
+}
+
+/// The stream as the `tar` crate sees it, unaware of the content that was read behind its back.
+struct Headers<'a, 'scope, 'env> {
+    pipe: &'a RefCell<&'a mut Pipe<'scope, 'env>>,
+    position: u64,
+    /// What may still be read. The crate holds long names in memory, however long they are.
+    allowance: &'a Cell<u64>,
+    longest_header: u64,
+    /// The stream's own error, as opposed to the crate's complaints about headers.
+    failure: &'a Cell<Option<io::Error>>,
+}
+
+impl Headers<'_, '_, '_> {
+    fn fail(&self, error: io::Error) -> io::Error {
+        let copy = io::Error::other(error.to_string());
+        self.failure.set(Some(error));
+        copy
+    }
+}
+
+impl Read for Headers<'_, '_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = match self.pipe.borrow_mut().read(buffer) {
+            // A whole tarball ends with a block of zeros, so the crate never sees the end.
+            Ok(0) if !buffer.is_empty() => Err(cut_short()),
+            Ok(count) if count as u64 > self.allowance.get() => {
+                Err(io::Error::other(LINE_LENGTH.exceeded(self.longest_header)))
+            }
+            other => other,
+        };
+        let count = count.map_err(|error| self.fail(error))?;
+        self.allowance.update(|left| left - count as u64);
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Headers<'_, '_, '_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let SeekFrom::Current(distance @ 0..) = to else {
+            return Err(io::ErrorKind::Unsupported.into());
+        };
+        self.position = self.position.saturating_add(distance as u64);
+        let skipped = self.pipe.borrow_mut().skip_to(self.position);
+        skipped.map_err(|error| self.fail(error))?;
+        Ok(self.position)
+    }
+}
