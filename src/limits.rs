@@ -34,6 +34,11 @@ pub const INDEX_SIZE: Limit = limit("ACCEL_REPO_MAX_INDEX_SIZE", "bytes of index
 pub const INDEX_NAMES: Limit = limit("ACCEL_REPO_MAX_INDEX_NAMES", "package names", 10_000_000);
 pub const LINE_LENGTH: Limit = limit("ACCEL_REPO_MAX_LINE_LENGTH", "bytes in one line", 1 << 20);
 pub const SOLVER_STEPS: Limit = limit("ACCEL_REPO_MAX_SOLVER_STEPS", "steps", 100_000_000);
+pub const ELF_TABLE_SIZE: Limit = limit(
+    "ACCEL_REPO_MAX_ELF_TABLE_SIZE",
+    "bytes in one ELF table",
+    256 << 20,
+);
 pub const REDIRECTS: Limit = limit("ACCEL_REPO_MAX_REDIRECTS", "redirects", 10);
 pub const RESPONSE_SIZE: Limit = limit("ACCEL_REPO_MAX_RESPONSE_SIZE", "bytes", 256 << 20);
 pub const DOWNLOAD_SIZE: Limit = limit("ACCEL_REPO_MAX_DOWNLOAD_SIZE", "bytes", 32 << 30);

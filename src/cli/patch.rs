@@ -1,8 +1,91 @@
 //! `accel-repo patch`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    todo!()
+use anyhow::{Result, bail};
+use clap::builder::NonEmptyStringValueParser as Name;
+
+use crate::{elf, report};
+
+const EXAMPLES: &str = "\
+Examples:
+  accel-repo patch librocblas.so.4.0 --out lib/librocblas.so.4 --set-rpath '$ORIGIN'
+  accel-repo patch libhip.so --out out.so --add-needed libshim.so --rename-symbol dlopen=shim_dlopen";
+
+/// Copy a library or program, changing its name, needs, search path or symbols.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A 64-bit ELF file for x86_64 or aarch64
+    file: PathBuf,
+    /// Where to write the copy; it may be FILE itself
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Set the soname
+    #[arg(long, value_name = "NAME", value_parser = Name::new())]
+    soname: Option<String>,
+    /// Need a library, ahead of the others
+    #[arg(long, value_name = "LIBRARY", value_parser = Name::new())]
+    add_needed: Vec<String>,
+    /// Stop needing a library
+    #[arg(long, value_name = "LIBRARY", value_parser = Name::new())]
+    remove_needed: Vec<String>,
+    /// Need one library in place of another
+    #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
+    replace_needed: Vec<(String, String)>,
+    /// Replace the search path, as DT_RPATH; an empty one removes it
+    #[arg(long, value_name = "PATH")]
+    set_rpath: Option<String>,
+    /// Append a folder to the search path
+    #[arg(long, value_name = "PATH")]
+    add_rpath: Vec<String>,
+    /// Take a folder out of the search path
+    #[arg(long, value_name = "PATH")]
+    remove_rpath: Vec<String>,
+    /// Rename a dynamic symbol; an import loses its version
+    #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
+    rename_symbol: Vec<(String, String)>,
+    /// Fail, not warn, if a symbol, library or folder to change is absent
+    #[arg(long)]
+    strict: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((old, new)) if !old.is_empty() && !new.is_empty() => Ok((old.into(), new.into())),
+        _ => Err("expected two names, as OLD=NEW"),
+    }
+}
+
+fn mapping(flag: &str, pairs: Vec<(String, String)>) -> Result<BTreeMap<String, String>> {
+    let mut all = BTreeMap::new();
+    for (old, new) in pairs {
+        if let Some(other) = all.insert(old.clone(), new.clone()).filter(|it| *it != new) {
+            bail!(report::with_hint(
+                format!("{flag} turns `{old}` into both `{other}` and `{new}`"),
+                "give each name once",
+            ));
+        }
+    }
+    Ok(all)
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let edits = elf::Edits {
+        soname: args.soname,
+        add_needed: args.add_needed,
+        remove_needed: args.remove_needed,
+        replace_needed: mapping("--replace-needed", args.replace_needed)?,
+        set_rpath: args.set_rpath,
+        add_rpath: args.add_rpath,
+        remove_rpath: args.remove_rpath,
+        rename_symbols: mapping("--rename-symbol", args.rename_symbol)?,
+        strict: args.strict,
+    };
+    for warning in elf::patch(&args.file, &args.out, &edits)? {
+        report::warn(warning);
+    }
+    Ok(ExitCode::SUCCESS)
 }

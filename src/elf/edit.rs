@@ -1,0 +1,323 @@
+//! Applies edits to dynamic tables in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use object::elf::{self, DynamicTag};
+
+use super::tables::{Tables, is_defined};
+use super::versions::{HIDDEN, UNVERSIONED};
+use crate::report::with_hint;
+
+/// Changes to a file's dynamic tables, applied in one pass.
+///
+/// Libraries are removed, then replaced, then added; the search path is set, then entries are
+/// removed, then added. Replacements and renames each happen at once, so two names can swap.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Edits {
+    pub soname: Option<String>,
+    pub add_needed: Vec<String>,
+    pub remove_needed: Vec<String>,
+    pub replace_needed: BTreeMap<String, String>,
+    pub set_rpath: Option<String>,
+    pub add_rpath: Vec<String>,
+    pub remove_rpath: Vec<String>,
+    pub rename_symbols: BTreeMap<String, String>,
+    /// Makes an edit of an absent symbol, library or search path an error, not a warning.
+    pub strict: bool,
+}
+
+/// Edited tables, whose addresses are still the input's.
+pub(super) struct Edited {
+    pub tables: Tables,
+    /// The new index of each symbol; empty if none moved.
+    pub new_index: Vec<u32>,
+    /// What the edits name and the file lacks.
+    pub absent: Vec<String>,
+}
+
+impl Edits {
+    pub(super) fn is_empty(&self) -> bool {
+        let strict = self.strict;
+        *self
+            == Self {
+                strict,
+                ..Self::default()
+            }
+    }
+
+    pub(super) fn touches_rpath(&self) -> bool {
+        self.set_rpath.is_some() || !self.add_rpath.is_empty() || !self.remove_rpath.is_empty()
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        let pairs = self.replace_needed.iter().chain(&self.rename_symbols);
+        let names = (self.soname.iter().chain(&self.add_needed))
+            .chain(&self.remove_needed)
+            .chain(pairs.flat_map(|(old, new)| [old, new]));
+        for name in names.clone() {
+            ensure!(!name.is_empty(), "a library or symbol name is empty");
+        }
+        for text in names.chain(&self.set_rpath).chain(&self.add_rpath) {
+            ensure!(!text.contains('\0'), "`{text}` contains a NUL byte");
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply(&self, tables: &Tables) -> Result<Edited> {
+        let mut edited = Edited {
+            tables: tables.clone(),
+            new_index: Vec::new(),
+            absent: Vec::new(),
+        };
+        edited.edit_needed(self)?;
+        if let Some(soname) = &self.soname {
+            edited
+                .tables
+                .set_string(elf::DT_SONAME, soname.as_bytes())?;
+        }
+        if self.touches_rpath() {
+            edited.edit_rpath(self)?;
+        }
+        edited.rename(&self.rename_symbols)?;
+        Ok(edited)
+    }
+}
+
+fn entries(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|byte| *byte == b':')
+}
+
+impl Tables {
+    /// The offset of a string, which is appended unless the table has it.
+    pub(super) fn intern(&mut self, text: &[u8]) -> Result<u32> {
+        let terminated = [text, &[0]].concat();
+        let offset = memchr::memmem::find(&self.strings, &terminated).unwrap_or_else(|| {
+            self.strings.extend(&terminated);
+            self.strings.len() - terminated.len()
+        });
+        self.dynamic.set(elf::DT_STRSZ, self.strings.len() as u64);
+        u32::try_from(offset).context("the dynamic strings would pass 4 GiB")
+    }
+
+    fn set_string(&mut self, tag: DynamicTag, text: &[u8]) -> Result<()> {
+        let old = self.dynamic.get(tag);
+        if old.is_some_and(|old| self.string(old) == text) {
+            return Ok(());
+        }
+        let offset = self.intern(text)?.into();
+        if old.is_some() {
+            self.dynamic.set(tag, offset);
+        } else {
+            let last_needed = self.dynamic.0.iter().rposition(|it| it.0 == elf::DT_NEEDED);
+            let at = last_needed.map_or(0, |last| last + 1);
+            self.dynamic.0.insert(at, (tag, offset));
+        }
+        Ok(())
+    }
+
+    fn needs_library(&self, name: &[u8]) -> bool {
+        (self.dynamic.all(elf::DT_NEEDED)).any(|offset| self.string(offset) == name)
+    }
+
+    /// The loader aborts on a version need whose library is not loaded, so the needs of a removed
+    /// library go, and the symbols that used them become unversioned.
+    fn drop_version_needs(&mut self, library: &[u8]) {
+        let (dropped, kept): (Vec<_>, _) = (std::mem::take(&mut self.needs).into_iter())
+            .partition(|need| self.string(need.file) == library);
+        self.needs = kept;
+        if dropped.is_empty() {
+            return;
+        }
+        let versions = dropped.iter().flat_map(|need| &need.versions);
+        let indexes: BTreeSet<u16> = versions.map(|it| it.index & !HIDDEN).collect();
+        for version in &mut self.versions {
+            if indexes.contains(&(*version & !HIDDEN)) {
+                *version = UNVERSIONED;
+            }
+        }
+        (self.dynamic).set(elf::DT_VERNEEDNUM, self.needs.len() as u64);
+        if self.needs.is_empty() {
+            self.dynamic.remove(elf::DT_VERNEED);
+            self.dynamic.remove(elf::DT_VERNEEDNUM);
+            // The loader crashes on indexes with no table to look them up in.
+            if self.definitions.is_empty() {
+                self.dynamic.remove(elf::DT_VERSYM);
+                self.versions.clear();
+            }
+        }
+    }
+}
+
+impl Edited {
+    fn edit_needed(&mut self, edits: &Edits) -> Result<()> {
+        let tables = &mut self.tables;
+        for name in edits
+            .remove_needed
+            .iter()
+            .chain(edits.replace_needed.keys())
+        {
+            if !tables.needs_library(name.as_bytes()) {
+                self.absent.push(format!("does not need `{name}`"));
+            }
+        }
+        let replacement = |name: &[u8]| edits.replace_needed.get(str::from_utf8(name).ok()?);
+        let mut entries = Vec::new();
+        let mut names = Vec::new();
+        for (tag, mut value) in tables.dynamic.0.clone() {
+            if tag == elf::DT_NEEDED {
+                let mut name = tables.string(value).to_vec();
+                if edits.remove_needed.iter().any(|it| it.as_bytes() == name) {
+                    continue;
+                }
+                if let Some(new) = replacement(&name) {
+                    name = new.clone().into_bytes();
+                    value = tables.intern(&name)?.into();
+                }
+                let is_new = |new: &String| new.as_bytes() == name;
+                if edits.replace_needed.values().any(is_new) && names.contains(&name) {
+                    continue;
+                }
+                names.push(name);
+            }
+            entries.push((tag, value));
+        }
+        // Added libraries come first, so that their symbols win.
+        let mut added = Vec::new();
+        for name in edits.add_needed.iter().map(|it| it.as_bytes().to_vec()) {
+            if !names.contains(&name) {
+                added.push((elf::DT_NEEDED, tables.intern(&name)?.into()));
+                names.push(name);
+            }
+        }
+        tables.dynamic.0 = [added, entries].concat();
+        (tables.dynamic).set(elf::DT_STRSZ, tables.strings.len() as u64);
+        for name in &edits.remove_needed {
+            if !edits.add_needed.contains(name) {
+                tables.drop_version_needs(name.as_bytes());
+            }
+        }
+        for index in 0..tables.needs.len() {
+            let old = tables.string(tables.needs[index].file);
+            let is_removed = edits.remove_needed.iter().any(|it| it.as_bytes() == old);
+            if let Some(new) = replacement(old).filter(|_| !is_removed) {
+                tables.needs[index].file = tables.intern(new.as_bytes())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn edit_rpath(&mut self, edits: &Edits) -> Result<()> {
+        let tables = &mut self.tables;
+        let in_force = (tables.dynamic.get(elf::DT_RUNPATH)).or(tables.dynamic.get(elf::DT_RPATH));
+        let start = match &edits.set_rpath {
+            Some(path) => path.as_bytes(),
+            None => in_force.map_or(&[][..], |offset| tables.string(offset)),
+        };
+        let mut path: Vec<&[u8]> = entries(start).filter(|_| !start.is_empty()).collect();
+        for entry in edits.remove_rpath.iter().flat_map(|it| it.split(':')) {
+            if !path.contains(&entry.as_bytes()) {
+                self.absent.push(format!("does not search `{entry}`"));
+            }
+            path.retain(|it| *it != entry.as_bytes());
+        }
+        for entry in edits.add_rpath.iter().flat_map(|it| entries(it.as_bytes())) {
+            // An empty entry would mean the working directory.
+            if !entry.is_empty() && !path.contains(&entry) {
+                path.push(entry);
+            }
+        }
+        let path = path.join(&b':');
+        if tables.dynamic.get(elf::DT_RUNPATH).is_some() {
+            tables.dynamic.remove(elf::DT_RPATH);
+            let runpaths = (tables.dynamic.0.iter_mut()).filter(|it| it.0 == elf::DT_RUNPATH);
+            runpaths.for_each(|it| it.0 = elf::DT_RPATH);
+        }
+        if path.is_empty() {
+            tables.dynamic.remove(elf::DT_RPATH);
+            return Ok(());
+        }
+        tables.set_string(elf::DT_RPATH, &path)
+    }
+
+    fn rename(&mut self, renames: &BTreeMap<String, String>) -> Result<()> {
+        let tables = &mut self.tables;
+        let mut unused: BTreeSet<&String> = renames.keys().collect();
+        let mut renamed = Vec::new();
+        for index in (1..tables.symbols.len()).take_while(|_| !renames.is_empty()) {
+            let name = str::from_utf8(tables.name(&tables.symbols[index])).unwrap_or("");
+            let Some((old, new)) = renames.get_key_value(name) else {
+                continue;
+            };
+            unused.remove(old);
+            if old != new {
+                tables.symbols[index].st_name = tables.intern(new.as_bytes())?.into();
+                // The version belonged to the old name in the old library.
+                if tables.version_need(index).is_some() {
+                    tables.versions[index] = UNVERSIONED;
+                }
+                renamed.push(index);
+            }
+        }
+        (self.absent).extend(unused.iter().map(|it| format!("has no symbol `{it}`")));
+        if !renamed.is_empty() {
+            refuse_clashes(tables, &renamed)?;
+            self.rehash(&renamed);
+        }
+        Ok(())
+    }
+
+    /// Rebuilds the hash tables, and sorts the symbols as the GNU one demands.
+    fn rehash(&mut self, renamed: &[usize]) {
+        let tables = &mut self.tables;
+        let mut gnu = (tables.gnu).take_if(|gnu| renamed.iter().any(|it| gnu.covers(*it)));
+        if let Some(gnu) = &gnu {
+            let mut order: Vec<usize> = (0..tables.symbols.len()).collect();
+            order[gnu.first..]
+                .sort_by_cached_key(|it| gnu.bucket(tables.name(&tables.symbols[*it])));
+            tables.symbols = order.iter().map(|old| tables.symbols[*old]).collect();
+            if !tables.versions.is_empty() {
+                tables.versions = order.iter().map(|old| tables.versions[*old]).collect();
+            }
+            if !order.is_sorted() {
+                self.new_index = vec![0; order.len()];
+                (order.iter().zip(0..)).for_each(|(old, new)| self.new_index[*old] = new);
+            }
+        }
+        let mut sysv = tables.sysv.take();
+        let names: Vec<&[u8]> = tables.symbols.iter().map(|it| tables.name(it)).collect();
+        gnu.iter_mut().for_each(|table| table.rebuild(&names));
+        sysv.iter_mut().for_each(|table| table.rebuild(&names));
+        tables.gnu = gnu.or(tables.gnu.take());
+        tables.sysv = sysv;
+    }
+}
+
+/// Many imports may share a name, but a lookup must never have two definitions to choose from.
+fn refuse_clashes(tables: &Tables, renamed: &[usize]) -> Result<()> {
+    let definitions = renamed
+        .iter()
+        .filter(|it| is_defined(&tables.symbols[**it]));
+    let mut by_name: BTreeMap<&[u8], Vec<usize>> =
+        (definitions.map(|it| (tables.name(&tables.symbols[*it]), Vec::new()))).collect();
+    for (index, symbol) in tables.symbols.iter().enumerate() {
+        let Some(others) = by_name.get_mut(tables.name(symbol)) else {
+            continue;
+        };
+        let clashes = |other: &usize| {
+            let (a, b) = (tables.version(index), tables.version(*other));
+            a & !HIDDEN == b & !HIDDEN || (a | b) & HIDDEN == 0
+        };
+        if is_defined(symbol) {
+            if others.iter().any(clashes) {
+                let name = String::from_utf8_lossy(tables.name(symbol));
+                bail!(with_hint(
+                    format!("it would define `{name}` twice"),
+                    "rename the other definition too, or choose another name",
+                ));
+            }
+            others.push(index);
+        }
+    }
+    Ok(())
+}

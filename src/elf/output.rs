@@ -1,0 +1,130 @@
+//! A copy of a file that appears whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use tempfile::{NamedTempFile, TempPath};
+
+/// A file in the making, beside its destination.
+pub(super) struct Output<'a> {
+    pub file: File,
+    destination: &'a Path,
+    /// `None` while it has no name, which is how a killed process leaves nothing behind.
+    name: Option<TempPath>,
+}
+
+fn folder(path: &Path) -> &Path {
+    (path.parent().filter(|it| !it.as_os_str().is_empty())).unwrap_or(Path::new("."))
+}
+
+impl<'a> Output<'a> {
+    pub fn create(destination: &'a Path) -> Result<Self> {
+        ensure!(
+            destination.metadata().map_or(true, |it| it.is_file()),
+            "it exists and is not a regular file"
+        );
+        std::fs::create_dir_all(folder(destination))?;
+        let (file, name) = match unnamed::create(folder(destination)) {
+            Some(file) => (file, None),
+            None => {
+                let (file, name) = NamedTempFile::new_in(folder(destination))?.into_parts();
+                (file, Some(name))
+            }
+        };
+        Ok(Self {
+            file,
+            destination,
+            name,
+        })
+    }
+
+    /// Copies the first `length` bytes inside the kernel, keeping holes, and the permissions.
+    pub fn copy_from(&self, mut input: &File, length: u64) -> io::Result<()> {
+        let mut file = &self.file;
+        let mut at = 0;
+        while at < length {
+            let start = match seek(input, at, libc::SEEK_DATA) {
+                Ok(start) => start.min(length),
+                Err(error) if error.raw_os_error() == Some(libc::ENXIO) => break,
+                // The file system knows nothing of holes.
+                Err(_) => at,
+            };
+            let hole = seek(input, start, libc::SEEK_HOLE).ok();
+            at = hole.filter(|it| *it > start).unwrap_or(length).min(length);
+            input.seek(SeekFrom::Start(start))?;
+            file.seek(SeekFrom::Start(start))?;
+            // Between files, this is `copy_file_range`.
+            if io::copy(&mut input.take(at - start), &mut file)? < at - start {
+                return Err(io::Error::other("the input shrank while it was copied"));
+            }
+        }
+        let mode = input.metadata()?.permissions().mode() & 0o755 | 0o600;
+        file.set_permissions(Permissions::from_mode(mode))
+    }
+
+    pub fn publish(self) -> Result<()> {
+        let name = match self.name {
+            Some(name) => name,
+            None if unnamed::link(&self.file, self.destination).is_ok() => return Ok(()),
+            // Only a rename replaces a file atomically.
+            None => tempfile::Builder::new()
+                .make_in(folder(self.destination), |it| unnamed::link(&self.file, it))?
+                .into_temp_path(),
+        };
+        Ok(name.persist(self.destination).map_err(|it| it.error)?)
+    }
+}
+
+fn seek(file: &File, offset: u64, whence: libc::c_int) -> io::Result<u64> {
+    // SAFETY: the descriptor is open, and no memory is passed.
+    let found = unsafe { libc::lseek(file.as_raw_fd(), offset as libc::off_t, whence) };
+    u64::try_from(found).map_err(|_| io::Error::last_os_error())
+}
+
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use std::ffi::CString;
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::OpenOptionsExt;
+
+    use super::{AsRawFd, File, Path, io};
+
+    fn handle(file: &File) -> String {
+        format!("/proc/self/fd/{}", file.as_raw_fd())
+    }
+
+    /// `None` where the file system cannot, or there is no /proc to name the file through.
+    pub fn create(folder: &Path) -> Option<File> {
+        let mut options = File::options();
+        options.read(true).write(true).custom_flags(libc::O_TMPFILE);
+        (options.open(folder).ok()).filter(|file| Path::new(&handle(file)).exists())
+    }
+
+    pub fn link(file: &File, name: &Path) -> io::Result<()> {
+        let from = CString::new(handle(file))?;
+        let to = CString::new(name.as_os_str().as_bytes())?;
+        let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
+        // SAFETY: both strings end in NUL and outlive the call.
+        match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod unnamed {
+    use super::{File, Path, io};
+
+    pub fn create(_folder: &Path) -> Option<File> {
+        None
+    }
+
+    pub fn link(_file: &File, _name: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}

@@ -1,0 +1,296 @@
+//! The dynamic tables of a file, found as the loader finds them.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use object::LittleEndian as LE;
+use object::elf::{self, DynamicTag};
+use object::pod::bytes_of_slice;
+
+use super::hash::{Gnu, Sysv};
+use super::image::{Dynamic, Image, Relocation, Symbol, damaged, size};
+use super::versions::{self, HIDDEN, Need, UNVERSIONED, Version};
+
+/// The entries that point at a table which [`Tables::encode`] can write or which is only moved.
+pub(super) const TABLE_TAGS: [DynamicTag; 7] = [
+    elf::DT_HASH,
+    elf::DT_GNU_HASH,
+    elf::DT_SYMTAB,
+    elf::DT_STRTAB,
+    elf::DT_VERSYM,
+    elf::DT_VERDEF,
+    elf::DT_VERNEED,
+];
+
+#[derive(Clone, Default)]
+pub struct Tables {
+    pub(super) dynamic: Dynamic,
+    pub(super) strings: Vec<u8>,
+    pub(super) symbols: Vec<Symbol>,
+    /// One index a symbol, or none at all.
+    pub(super) versions: Vec<u16>,
+    pub(super) needs: Vec<Need>,
+    pub(super) definitions: Vec<Version>,
+    pub(super) gnu: Option<Gnu>,
+    pub(super) sysv: Option<Sysv>,
+    needs_size: u64,
+    definitions_size: u64,
+}
+
+/// A symbol that another file must define.
+pub struct Import<'a> {
+    pub name: &'a [u8],
+    pub version: Option<VersionNeed<'a>>,
+    pub is_weak: bool,
+    hash: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct VersionNeed<'a> {
+    pub library: &'a [u8],
+    pub name: &'a [u8],
+    pub is_weak: bool,
+}
+
+pub(super) fn is_defined(symbol: &Symbol) -> bool {
+    symbol.st_shndx.get(LE) != elf::SHN_UNDEF
+}
+
+impl Tables {
+    /// `None` for a statically linked file.
+    pub fn read(image: &Image) -> Result<Option<Self>> {
+        let Some(segment) = image.segment(elf::PT_DYNAMIC).filter(|it| it.file_size > 0) else {
+            return Ok(None);
+        };
+        let entries = image.load(segment.address, segment.file_size, "the dynamic section")?;
+        let dynamic = Dynamic::parse(&entries);
+        if dynamic.is_static(&image.segments) {
+            return Ok(None);
+        }
+        let at = |tag| dynamic.get(tag);
+        let (Some(strings), Some(length), Some(symbols)) =
+            (at(elf::DT_STRTAB), at(elf::DT_STRSZ), at(elf::DT_SYMTAB))
+        else {
+            return Err(damaged("it lacks a dynamic string or symbol table"));
+        };
+        let mut it = Self {
+            dynamic: dynamic.clone(),
+            strings: image.load(strings, length, "the dynamic strings")?,
+            ..Self::default()
+        };
+        if let Some(address) = at(elf::DT_GNU_HASH) {
+            it.gnu = Some(Gnu::read(image, address)?);
+        }
+        if let Some(address) = at(elf::DT_HASH) {
+            it.sysv = Some(Sysv::read(image, address)?);
+        }
+        let count = it.count_symbols(image)?;
+        it.symbols = image.load(symbols, count, "the dynamic symbols")?;
+        if let Some(address) = at(elf::DT_VERSYM) {
+            let indexes = image.load::<object::U16<LE>>(address, count, "the symbol versions")?;
+            it.versions = indexes.iter().map(|index| index.get(LE)).collect();
+        }
+        if let Some(address) = at(elf::DT_VERNEED) {
+            (it.needs, it.needs_size) = versions::read_needs(image, address)?;
+        }
+        if let Some(address) = at(elf::DT_VERDEF) {
+            (it.definitions, it.definitions_size) = versions::read_definitions(image, address)?;
+        }
+        it.check_names()?;
+        Ok(Some(it))
+    }
+
+    /// ELF does not state the number, so it comes from whichever table implies it.
+    fn count_symbols(&self, image: &Image) -> Result<u64> {
+        let gnu = self.gnu.as_ref().and_then(Gnu::symbol_count);
+        if let Some(count) = gnu.or(self.sysv.as_ref().map(Sysv::symbol_count)) {
+            return Ok(count as u64);
+        }
+        let sections = image.sections().unwrap_or_default();
+        if let Some(table) = (sections.iter()).find(|it| it.sh_type.get(LE) == elf::SHT_DYNSYM) {
+            return Ok(table.sh_size.get(LE) / size::<Symbol>());
+        }
+        let mut last = 0;
+        for range in self.relocations(image)? {
+            image.stream(range, "the relocations", |_, all: &mut [Relocation]| {
+                last = (all.iter().map(|it| it.r_sym(LE, false))).fold(last, u32::max);
+                Ok(())
+            })?;
+        }
+        Ok(u64::from(last) + 1)
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let tags = [
+            elf::DT_NEEDED,
+            elf::DT_SONAME,
+            elf::DT_RPATH,
+            elf::DT_RUNPATH,
+        ];
+        let versions = (self.needs.iter().flat_map(|it| &it.versions)).chain(&self.definitions);
+        let last = (self.symbols.iter().map(|it| it.st_name.get(LE)))
+            .chain(self.needs.iter().map(|it| it.file))
+            .chain(versions.map(|it| it.name))
+            .map(u64::from)
+            .chain(tags.into_iter().flat_map(|tag| self.dynamic.all(tag)))
+            .max();
+        let rest = self.strings.get(last.unwrap_or(0) as usize..);
+        ensure!(
+            rest.is_some_and(|rest| rest.contains(&0)),
+            damaged("a name lies outside the dynamic strings")
+        );
+        Ok(())
+    }
+
+    /// The parts of the file that hold relocations, none of them twice.
+    pub(super) fn relocations(&self, image: &Image) -> Result<Vec<Range<u64>>> {
+        let mut ranges = Vec::new();
+        for (start, length) in [
+            (elf::DT_RELA, elf::DT_RELASZ),
+            (elf::DT_JMPREL, elf::DT_PLTRELSZ),
+        ] {
+            if let (Some(start), Some(length @ 1..)) =
+                (self.dynamic.get(start), self.dynamic.get(length))
+            {
+                ranges.push(image.locate(start, length, "the relocations")?);
+            }
+        }
+        // Some linkers count the PLT's relocations in DT_RELASZ too.
+        ranges.sort_by_key(|range| range.start);
+        if let [first, second] = &mut ranges[..] {
+            second.start = second.start.max(first.end).min(second.end);
+        }
+        Ok(ranges)
+    }
+
+    /// The bytes of the table that `tag` points at; `None` for one that no edit changes.
+    pub(super) fn encode(&self, tag: DynamicTag) -> Option<Cow<'_, [u8]>> {
+        Some(match tag {
+            elf::DT_HASH => self.sysv.as_ref()?.encode().into(),
+            elf::DT_GNU_HASH => self.gnu.as_ref()?.encode().into(),
+            elf::DT_SYMTAB => bytes_of_slice(&self.symbols).into(),
+            elf::DT_STRTAB => self.strings[..].into(),
+            elf::DT_VERSYM => (self.versions.iter().flat_map(|it| it.to_le_bytes())).collect(),
+            elf::DT_VERNEED => versions::encode_needs(&self.needs).into(),
+            _ => return None,
+        })
+    }
+
+    /// How many bytes that table had in the file that was read.
+    pub(super) fn extent(&self, tag: DynamicTag) -> u64 {
+        match tag {
+            elf::DT_VERNEED => self.needs_size,
+            elf::DT_VERDEF => self.definitions_size,
+            _ => self.encode(tag).map_or(0, |bytes| bytes.len() as u64),
+        }
+    }
+
+    pub(super) fn string(&self, offset: impl Into<u64>) -> &[u8] {
+        let rest = self.strings.get(offset.into() as usize..).unwrap_or(&[]);
+        &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
+    }
+
+    pub(super) fn name(&self, symbol: &Symbol) -> &[u8] {
+        self.string(symbol.st_name.get(LE))
+    }
+
+    pub(super) fn version(&self, symbol: usize) -> u16 {
+        self.versions.get(symbol).copied().unwrap_or(UNVERSIONED)
+    }
+
+    /// Where a symbol's version is needed from, if it is another file's.
+    pub(super) fn version_need(&self, symbol: usize) -> Option<VersionNeed<'_>> {
+        let index = self.version(symbol) & !HIDDEN;
+        self.needs.iter().find_map(|need| {
+            let version = need
+                .versions
+                .iter()
+                .find(|it| it.index & !HIDDEN == index)?;
+            Some(self.describe(need, version))
+        })
+    }
+
+    fn describe(&self, need: &Need, version: &Version) -> VersionNeed<'_> {
+        VersionNeed {
+            library: self.string(need.file),
+            name: self.string(version.name),
+            is_weak: version.flags.0 & elf::VER_FLG_WEAK.0 != 0,
+        }
+    }
+
+    fn text(&self, offset: u64) -> String {
+        String::from_utf8_lossy(self.string(offset)).into_owned()
+    }
+
+    pub fn soname(&self) -> Option<String> {
+        self.dynamic.get(elf::DT_SONAME).map(|at| self.text(at))
+    }
+
+    pub fn needed(&self) -> Vec<String> {
+        let offsets = self.dynamic.all(elf::DT_NEEDED);
+        offsets.map(|at| self.text(at)).collect()
+    }
+
+    pub fn rpath(&self) -> Option<String> {
+        self.dynamic.get(elf::DT_RPATH).map(|at| self.text(at))
+    }
+
+    pub fn runpath(&self) -> Option<String> {
+        self.dynamic.get(elf::DT_RUNPATH).map(|at| self.text(at))
+    }
+
+    pub fn version_needs(&self) -> impl Iterator<Item = VersionNeed<'_>> {
+        (self.needs.iter())
+            .flat_map(move |need| need.versions.iter().map(move |it| self.describe(need, it)))
+    }
+
+    /// `None` if the file has no versions at all.
+    pub fn defines_version(&self, name: &[u8]) -> Option<bool> {
+        let mut names = self.definitions.iter().map(|it| self.string(it.name));
+        (!self.definitions.is_empty()).then(|| names.any(|it| it == name))
+    }
+
+    pub fn imports(&self) -> impl Iterator<Item = Import<'_>> {
+        let undefined = (self.symbols.iter().enumerate())
+            .filter(|(_, it)| !is_defined(it) && it.st_bind() != elf::STB_LOCAL);
+        undefined.map(|(index, symbol)| Import {
+            name: self.name(symbol),
+            version: self.version_need(index),
+            is_weak: symbol.st_bind() == elf::STB_WEAK,
+            hash: elf::gnu_hash(self.name(symbol)),
+        })
+    }
+
+    /// Whether glibc's loader would bind `import` to a symbol of this file.
+    pub fn satisfies(&self, import: &Import) -> bool {
+        let accept = |index: usize| {
+            let is_match = |it: &Symbol| {
+                is_defined(it) && it.st_bind() != elf::STB_LOCAL && self.name(it) == import.name
+            };
+            self.symbols.get(index).is_some_and(is_match) && self.has_version(index, import.version)
+        };
+        match (&self.gnu, &self.sysv) {
+            (Some(table), _) => table.any(import.hash, accept),
+            (None, Some(table)) => table.any(import.name, accept),
+            (None, None) => false,
+        }
+    }
+
+    fn has_version(&self, symbol: usize, wanted: Option<VersionNeed>) -> bool {
+        let (index, is_hidden) = (
+            self.version(symbol) & !HIDDEN,
+            self.version(symbol) >= HIDDEN,
+        );
+        match wanted {
+            // A reference from before there were versions gets the oldest one, or the default.
+            None => index <= UNVERSIONED + 1 || !is_hidden,
+            Some(_) if index <= UNVERSIONED => !is_hidden,
+            Some(wanted) => match self.definitions.iter().find(|it| it.index == index) {
+                Some(version) => self.string(version.name) == wanted.name,
+                // A program's copy of a library's variable.
+                None => (self.version_need(symbol)).is_some_and(|it| it.name == wanted.name),
+            },
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Rereads an edited file as the loader would, before it gets its name.
+
+use std::fs::File;
+
+use anyhow::{Context, Result, ensure};
+use object::elf;
+use object::pod::{bytes_of, bytes_of_slice};
+
+use super::edit::{Edited, Edits};
+use super::image::{Image, Segment};
+use super::layout::{Kind, Layout};
+use super::patch::renumber;
+use super::tables::{TABLE_TAGS, Tables};
+
+pub(super) fn output(
+    file: &File,
+    input: &Image,
+    old: &Tables,
+    edits: &Edits,
+    edited: &Edited,
+    layout: &Layout,
+) -> Result<()> {
+    let image = Image::new(file.try_clone()?)?;
+    let new = Tables::read(&image)?.context("it has no dynamic section")?;
+    segments(&image, input, layout)?;
+    ensure!(new.dynamic == layout.dynamic, "its dynamic section differs");
+    for tag in TABLE_TAGS.into_iter().filter(|it| *it != elf::DT_SYMTAB) {
+        let is_same = new.encode(tag) == edited.tables.encode(tag);
+        ensure!(is_same, "its table {tag:?} differs");
+    }
+    ensure!(new.definitions == old.definitions, "its versions differ");
+    symbols(&new, edited, layout)?;
+    requests(&new, old, edits)?;
+    if !edits.rename_symbols.is_empty() {
+        ensure!(
+            unreachable_symbols(&new) <= unreachable_symbols(old),
+            "a hash table misses a symbol"
+        );
+    }
+    if !edited.new_index.is_empty() {
+        for range in old.relocations(input)? {
+            input.stream(range, "the relocations", |offset, expected| {
+                renumber(expected, &edited.new_index)?;
+                let expected = bytes_of_slice(expected);
+                let found = image.read(offset..offset + expected.len() as u64, "a relocation")?;
+                ensure!(found == expected, "its relocations differ");
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn segments(image: &Image, input: &Image, layout: &Layout) -> Result<()> {
+    ensure!(
+        image.length == layout.length && image.segments == layout.segments,
+        "its program headers differ"
+    );
+    let loads: Vec<&Segment> = image.loads().collect();
+    let is_old = |load: &Segment| input.segments.contains(load);
+    if let Some((last, rest)) = loads.split_last().filter(|(last, _)| !is_old(last)) {
+        let page = last.address - last.address % image.cpu.page_size();
+        let is_below = |it: &&Segment| is_old(it) && it.address + it.memory_size <= page;
+        ensure!(
+            rest.iter().all(is_below) && last.address % last.align == last.offset % last.align,
+            "its new segment is misplaced"
+        );
+    }
+    for block in layout.blocks.iter().filter(|it| it.kind == Kind::Opaque) {
+        let address = block.moved_to.map_or(block.address, |(address, _)| address);
+        let found = image.load::<u8>(address, block.new_size(), "a note")?;
+        let expected = input.read(block.range.clone(), "a note")?;
+        ensure!(found == expected, "a note or the interpreter differs");
+    }
+    Ok(())
+}
+
+fn symbols(new: &Tables, edited: &Edited, layout: &Layout) -> Result<()> {
+    let expected = &edited.tables.symbols;
+    let mut pairs = new.symbols.iter().zip(expected.iter().copied());
+    let is_same = pairs.all(|(found, mut expected)| {
+        layout.move_symbol(&mut expected);
+        bytes_of(found) == bytes_of(&expected)
+    });
+    ensure!(
+        is_same && new.symbols.len() == expected.len(),
+        "its symbols differ"
+    );
+    Ok(())
+}
+
+/// Compares the result with the request, not with what the editor made of it.
+fn requests(new: &Tables, old: &Tables, edits: &Edits) -> Result<()> {
+    let soname = edits.soname.clone().or(old.soname());
+    ensure!(new.soname() == soname, "its soname differs");
+    let kept = (old.needed().into_iter())
+        .filter(|name| !edits.remove_needed.contains(name))
+        .map(|name| edits.replace_needed.get(&name).cloned().unwrap_or(name));
+    let expected: Vec<String> = kept.chain(edits.add_needed.iter().cloned()).collect();
+    let found = new.needed();
+    ensure!(
+        found.iter().all(|it| expected.contains(it))
+            && expected.iter().all(|it| found.contains(it)),
+        "its needed libraries differ"
+    );
+    let is_right = match &edits.set_rpath {
+        _ if !edits.touches_rpath() => (new.rpath(), new.runpath()) == (old.rpath(), old.runpath()),
+        Some(path) if edits.add_rpath.is_empty() && edits.remove_rpath.is_empty() => {
+            new.runpath().is_none() && new.rpath().unwrap_or_default() == *path
+        }
+        _ => new.runpath().is_none(),
+    };
+    ensure!(is_right, "its search path differs");
+    let orphans = |tables: &Tables| {
+        let needed = tables.needed();
+        let libraries = tables.version_needs().map(|it| it.library);
+        (libraries.filter(|library| !needed.iter().any(|it| it.as_bytes() == *library))).count()
+    };
+    ensure!(
+        orphans(new) <= orphans(old),
+        "it needs a version of a library that it does not need"
+    );
+    Ok(())
+}
+
+/// How many symbols a lookup by name fails to find.
+fn unreachable_symbols(tables: &Tables) -> usize {
+    let is_lost = |(index, symbol): &(usize, _)| {
+        let (name, is_it) = (tables.name(symbol), |found| found == *index);
+        let gnu = tables.gnu.as_ref().filter(|it| it.covers(*index));
+        gnu.is_some_and(|it| !it.any(elf::gnu_hash(name), is_it))
+            || (tables.sysv.as_ref()).is_some_and(|it| !it.any(name, is_it))
+    };
+    let symbols = tables.symbols.iter().copied().enumerate();
+    symbols.skip(1).filter(is_lost).count()
+}
