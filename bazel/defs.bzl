@@ -1,5 +1,8 @@
 """Build rules. See docs/rules.md."""
 
+load("//bazel/private:bundle.bzl", _runtime_bundle = "runtime_bundle", _runtime_bundle_test = "runtime_bundle_test")
 load("//bazel/private:patchelf.bzl", _patchelf = "patchelf")
 
 patchelf = _patchelf
+runtime_bundle = _runtime_bundle
+runtime_bundle_test = _runtime_bundle_test

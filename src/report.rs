@@ -31,10 +31,14 @@ pub fn warn(message: impl Display) {
     note(format_args!("warning: {message}"));
 }
 
-/// Prints an error, outermost context first and each cause indented below it.
-pub fn error(error: &anyhow::Error) {
+/// An error as text: the outermost context first, and each cause indented below it.
+pub fn explain(error: &anyhow::Error) -> String {
     let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
-    note(format_args!("error: {}", causes.join("\n  ")));
+    printable(&causes.join("\n  "))
+}
+
+pub fn error(error: &anyhow::Error) {
+    note(format_args!("error: {}", explain(error)));
 }
 
 /// Writes a command's result to stdout.

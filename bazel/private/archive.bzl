@@ -44,8 +44,7 @@ def _http_deb_archive_impl(rctx):
     if build_file:
         rctx.file("BUILD.bazel", build_file, executable = False, legacy_utf8 = False)
     else:
-        name = getattr(rctx, "original_name", "") or rctx.name
-        _write_targets(rctx, package = name, default_target = True)
+        _write_targets(rctx, package = getattr(rctx, "original_name", "") or rctx.name)
     if rctx.attr.sha256 or rctx.attr.integrity:
         return reproducible(rctx)
     print('WARNING: {} is not pinned. Add sha256 = "{}".'.format(rctx.name, result.sha256))  # buildifier: disable=print

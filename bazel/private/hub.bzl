@@ -6,6 +6,12 @@ load(":run.bzl", "reproducible", "run_tool", "tool_path")
 
 visibility("public")
 
+_REPOSITORIES = {
+    "platforms": Label("@platforms//:x"),
+    "rules_accel": Label("//:x"),
+    "rules_cc": Label("@rules_cc//:x"),
+}
+
 # A WORKSPACE file cannot read a lock, but it can load this from the hub.
 _PACKAGES_BZL = """load("{bzl}", "declare_packages")
 
@@ -14,7 +20,7 @@ def install_packages():
 """
 
 def repository_name(package):
-    """A package's name as Bazel accepts it for a repository. Mirrors src/repo/hub/labels.rs."""
+    """A package's name as Bazel accepts it for a repository. Mirrors src/repo/mod.rs."""
     return package.replace("+", "-p-")
 
 def _describe(rctx, label):
@@ -29,13 +35,13 @@ def _describe(rctx, label):
 def _hub_impl(rctx):
     tool_path(rctx)
     run_tool(rctx, "hub", {
-        "name": rctx.attr.hub,
+        "labels": {
+            "hub": rctx.attr.hub,
+            "canonical_hub": rctx.name,
+        } | {name: str(label).removesuffix("//:x") for name, label in _REPOSITORIES.items()},
         "manifest": _describe(rctx, rctx.attr.manifest) if rctx.attr.manifest else None,
         "lock": _describe(rctx, rctx.attr.lock),
         "expose": rctx.attr.expose,
-        "rules_accel": str(Label("//:x")).removesuffix("//:x"),
-        "rules_cc": str(Label("@rules_cc//:x")).removesuffix("//:x"),
-        "platforms": str(Label("@platforms//:x")).removesuffix("//:x"),
     })
     lock = repr(read_lock(rctx, rctx.attr.lock))
     text = _PACKAGES_BZL.format(bzl = Label(":hub.bzl"), name = repr(rctx.attr.hub), lock = lock)

@@ -9,6 +9,10 @@ _TOOL = Label("@accel_repo_fetch//:accel-repo")
 _REQUEST = ".accel-request.json"
 _TIMEOUT_SECONDS = 4 * 3600
 
+def envelope(kind, request):
+    """The text of a request, which names the protocol because a user's binary may be older."""
+    return json.encode({"protocol": PROTOCOL, "request": {kind: request}})
+
 def tool_path(rctx):
     """Finds the binary. Call it before any download, since Bazel may restart the rule here.
 
@@ -35,7 +39,7 @@ def run_tool(rctx, kind, request, environment = {}):
         The reply's `result`.
     """
     tool = tool_path(rctx)
-    rctx.file(_REQUEST, json.encode({"protocol": PROTOCOL, "request": {kind: request}}), executable = False)
+    rctx.file(_REQUEST, envelope(kind, request), executable = False)
     result = rctx.execute(
         [tool, "bazel", rctx.path(_REQUEST)],
         # The first variable would move the tool to another folder.

@@ -1,5 +1,7 @@
 """How actions get accel-repo, built for the platform that they run on."""
 
+load(":run.bzl", "envelope")
+
 visibility("public")
 
 TOOLCHAIN_TYPE = Label("//bazel:toolchain_type")
@@ -23,3 +25,10 @@ def run_action(ctx, mnemonic, arguments, inputs, outputs, progress_message):
         progress_message = progress_message,
         toolchain = TOOLCHAIN_TYPE,
     )
+
+def request_action(ctx, kind, request, inputs, output, progress_message):
+    """Registers an action that sends one request of src/cli/bazel.rs, whose `out` is `output`."""
+    name = "_requests/{}/{}.json".format(ctx.label.name, output.short_path.removeprefix("../"))
+    file = ctx.actions.declare_file(name)
+    ctx.actions.write(file, envelope(kind, request | {"out": output.path}))
+    run_action(ctx, "Accel" + kind.title(), ["bazel", file.path], inputs + [file], [output], progress_message)

@@ -11,12 +11,19 @@ use serde_starlark::FunctionCall;
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
 #[serde(untagged)]
 pub enum Value {
+    /// In a branch of a `select`, the attribute's default.
+    #[serde(serialize_with = "none")]
+    None,
     Bool(bool),
     Text(String),
     List(Vec<String>),
     Dict(BTreeMap<String, String>),
     #[serde(serialize_with = "select")]
     Select(BTreeMap<String, Value>, String),
+}
+
+fn none<S: Serializer>(serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_none()
 }
 
 fn select<S: Serializer>(
@@ -42,7 +49,9 @@ impl Value {
             Self::Text(text) => text.is_empty(),
             Self::List(items) => items.is_empty(),
             Self::Dict(entries) => entries.is_empty(),
-            Self::Bool(_) | Self::Select(..) => false,
+            Self::None => true,
+            Self::Bool(value) => !value,
+            Self::Select(..) => false,
         }
     }
 }
@@ -112,7 +121,52 @@ impl Target {
         }
     }
 
-    /// Sets an attribute, unless the value is empty.
+    pub fn name(&self) -> &str {
+        match self.get("name") {
+            Some(Value::Text(name)) => name,
+            _ => "",
+        }
+    }
+
+    fn get(&self, attr: &str) -> Option<&Value> {
+        self.attrs.iter().find(|(name, _)| *name == attr).map(|(_, value)| value)
+    }
+
+    /// Makes one target of each name from the targets of several conditions. An attribute becomes a
+    /// `select` where they differ, and always if it is one of `pinned`, so that a build under any
+    /// other condition fails with `no_match`.
+    pub fn merge(
+        conditions: impl IntoIterator<Item = (String, Vec<Self>)>,
+        pinned: &[&str],
+        no_match: &str,
+    ) -> Vec<Self> {
+        let mut by_name: BTreeMap<String, Vec<(String, Self)>> = BTreeMap::new();
+        for (condition, targets) in conditions {
+            for target in targets {
+                by_name.entry(target.name().to_owned()).or_default().push((condition.clone(), target));
+            }
+        }
+        let merge = |variants: Vec<(String, Self)>| {
+            let mut merged = Self { attrs: Vec::new(), ..variants[0].1.clone() };
+            for (attr, value) in variants.iter().flat_map(|(_, target)| &target.attrs) {
+                if merged.get(attr).is_some() {
+                    continue;
+                }
+                let same = variants.iter().all(|(_, target)| target.get(attr) == Some(value));
+                let branches = variants.iter().map(|(condition, target)| {
+                    (condition.clone(), target.get(attr).cloned().unwrap_or(Value::None))
+                });
+                merged.attrs.push(match same && !pinned.contains(attr) {
+                    true => (attr, value.clone()),
+                    false => (attr, Value::Select(branches.collect(), no_match.to_owned())),
+                });
+            }
+            merged
+        };
+        by_name.into_values().map(merge).collect()
+    }
+
+    /// Sets an attribute, unless the value is empty or false.
     pub fn attr(mut self, name: &'static str, value: impl Into<Value>) -> Self {
         let value = value.into();
         if !value.is_empty() {
@@ -168,9 +222,19 @@ impl BuildFile {
 
     /// Writes `folder/BUILD.bazel`, creating the folder.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let (path, text) = (folder.join("BUILD.bazel"), self.render()?);
-        std::fs::create_dir_all(folder)
-            .and_then(|()| std::fs::write(&path, text))
+        self.write_as(&folder.join("BUILD.bazel"))
+    }
+
+    pub fn write_as(&self, path: &Path) -> Result<()> {
+        let text = self.render()?;
+        std::fs::create_dir_all(path.parent().unwrap_or(path))
+            .and_then(|()| std::fs::write(path, text))
             .with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+impl FromIterator<Target> for BuildFile {
+    fn from_iter<T: IntoIterator<Item = Target>>(targets: T) -> Self {
+        Self { targets: targets.into_iter().collect() }
     }
 }

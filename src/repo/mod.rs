@@ -4,7 +4,24 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub mod hub;
+mod listing;
+pub mod package;
+pub mod unpack;
 pub mod wheels;
+
+/// Where `bazel/private/run.bzl` puts a request, inside the repository.
+const REQUEST_FILE: &str = ".accel-request.json";
+
+/// A package's name as Bazel accepts it for a repository. Mirrors `bazel/private/hub.bzl`.
+fn repository_name(package: &str) -> String {
+    package.replace('+', "-p-")
+}
+
+/// The repository that holds one package of a hub. Mirrors `bazel/private/hub.bzl`.
+pub fn package_repository(hub: &str, package: &str, arch: &str) -> String {
+    format!("{hub}_{}_{arch}", repository_name(package))
+}
 
 /// The answer to a repository rule.
 #[derive(Debug, Default, Serialize)]

@@ -1,0 +1,173 @@
+"""Whole bundles: a hub's, a user's extension of it, and their check."""
+
+load(":bundle_parts.bzl", "HUB_FOLDER", "PartsInfo", "path_in_repository")
+load(":launchers.bzl", "script", "shell_quote")
+load(":patchelf.bzl", "patch")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
+
+visibility("public")
+
+_NESTED = "extra"
+_CPUS = {"amd64": "x86_64", "arm64": "aarch64"}
+
+_BundleInfo = provider(
+    doc = "What is needed to check or extend a bundle.",
+    fields = {
+        "arch": "The Debian name of its CPU.",
+        "lock": "The hub's copy of the lock.",
+        "short_path": "Its folder, as `File.short_path` would give it.",
+    },
+)
+
+def _join(*parts):
+    return "/".join([part for part in parts if part])
+
+def _check_arguments(bundle, folder, lock_path):
+    return [folder, "--lock", lock_path, "--cpu", _CPUS[bundle.arch]]
+
+def _bundle_providers(ctx, folder, parts, arch, lock, check):
+    repository, package = ctx.label.workspace_name, ctx.label.package
+    short_path = _join(".." if repository else "", repository, package, folder)
+    bundle = _BundleInfo(arch = arch, lock = lock, short_path = short_path)
+    files = parts.files.values()
+    reports = []
+    if check:
+        # A validation runs whenever a build depends on the target, and delays no other action.
+        reports.append(ctx.actions.declare_file(ctx.label.name + ".check.txt"))
+        path = _join(ctx.bin_dir.path, ctx.label.workspace_root, package, folder)
+        request = {"arguments": _check_arguments(bundle, path, lock.path)}
+        request_action(ctx, "check", request, files + [lock], reports[0], "Checking that %{label} is complete")
+    return [
+        DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files)),
+        OutputGroupInfo(_validation = depset(reports)),
+        platform_common.TemplateVariableInfo({
+            "ROCM_PATH": short_path,
+            "RUNTIME_DIR": short_path,
+            "RUNTIME_RLOCATIONPATH": _join(repository or ctx.workspace_name, package, folder),
+        }),
+        bundle,
+        parts,
+    ]
+
+def _hub_bundle_impl(ctx):
+    files = {}
+    for dep in ctx.attr.deps:
+        for path, file in dep[PartsInfo].files.items():
+            if files.setdefault(path, file) != file:
+                fail("Two packages disagree on {} in the bundle: {} and {}. ".format(path, files[path].owner, file.owner) +
+                     "Put one of them in the manifest's `exclude`.")
+    parts = PartsInfo(files = files, keys = [key for dep in ctx.attr.deps for key in dep[PartsInfo].keys])
+    return _bundle_providers(ctx, HUB_FOLDER, parts, ctx.attr.arch, ctx.file.lock, files and not ctx.attr.skip_check)
+
+hub_bundle = rule(
+    implementation = _hub_bundle_impl,
+    attrs = {
+        "arch": attr.string(mandatory = True),
+        "deps": attr.label_list(providers = [PartsInfo]),
+        "lock": attr.label(allow_single_file = True, mandatory = True),
+        "skip_check": attr.bool(),
+    },
+    toolchains = [TOOLCHAIN_TYPE],
+)
+
+def _users_files(ctx):
+    placed = [("lib", ctx.files.srcs), ("bin", ctx.files.binaries)]
+    placed += [(folder.strip("/"), target.files.to_list()) for target, folder in ctx.attr.data.items()]
+    files = {}
+    for folder, group in placed:
+        for file in group:
+            path = _join(folder, file.basename)
+            if files.setdefault(path, file) != file:
+                fail("{} and {} would both be {}. Rename one.".format(files[path].short_path, file.short_path, path))
+    return files
+
+def _nested_bundle(ctx, base, present):
+    out = ctx.actions.declare_directory(_join(ctx.label.name, _NESTED))
+    srcs = ctx.files.srcs + ctx.files.binaries
+    spare = {}
+    for file in ctx.files.spare:
+        spare.setdefault(file.owner.workspace_name, {})[path_in_repository(file)] = file.path
+    request = {
+        "arch": base.arch,
+        "lock": base.lock.path,
+        "present": present,
+        "spare": spare,
+        "srcs": [file.path for file in srcs],
+    }
+    request_action(ctx, "extend", request, srcs + ctx.files.spare + [base.lock], out, "Completing %{label} from the lock")
+    return out
+
+def _runtime_bundle_impl(ctx):
+    base, base_parts = ctx.attr.runtime[_BundleInfo], ctx.attr.runtime[PartsInfo]
+    users = _users_files(ctx)
+    keys = base_parts.keys + users.keys()
+    files = {}
+    further = []
+    if ctx.files.spare and (ctx.files.srcs or ctx.files.binaries):
+        files[_NESTED] = _nested_bundle(ctx, base, keys)
+        further.append("$ORIGIN/../{}/lib".format(_NESTED))
+
+    rpaths = {file: "$ORIGIN" for file in ctx.files.srcs} | {file: "$ORIGIN/../lib" for file in ctx.files.binaries}
+    for path, file in (base_parts.files | users).items():
+        out = (ctx.actions.declare_directory if file.is_directory else ctx.actions.declare_file)(_join(ctx.label.name, path))
+        if file in rpaths:
+            patch(ctx, file, out, set_rpath = ":".join([rpaths[file]] + further))
+        else:
+            ctx.actions.symlink(output = out, target_file = file)
+        files[path] = out
+    return _bundle_providers(ctx, ctx.label.name, PartsInfo(files = files, keys = keys), base.arch, base.lock, ctx.attr.check)
+
+_runtime_bundle = rule(
+    implementation = _runtime_bundle_impl,
+    attrs = {
+        "binaries": attr.label_list(allow_files = True),
+        "check": attr.bool(),
+        "data": attr.label_keyed_string_dict(allow_files = True),
+        "runtime": attr.label(providers = [_BundleInfo], mandatory = True),
+        "spare": attr.label(allow_files = True),
+        "srcs": attr.label_list(allow_files = True),
+    },
+    toolchains = [TOOLCHAIN_TYPE],
+)
+
+def runtime_bundle(name, runtime, srcs = [], binaries = [], data = {}, complete = True, check = True, **kwargs):
+    """A hub's runtime with your own files in it, in the folder `<name>`.
+
+    Args:
+        name: The target's name, and the folder's.
+        runtime: A hub's `:runtime`.
+        srcs: Libraries for `lib/`. Each gets the bundle's search path, and replaces any of the same name.
+        binaries: Programs for `bin/`. Each gets the bundle's search path.
+        data: Other files, each with the folder that it goes in.
+        complete: Whether to add from the lock, under `extra/`, what your files need and the runtime lacks.
+            That is known only in an action, so every locked package that has a library is fetched.
+        check: Whether a finding fails every build that uses the bundle.
+        **kwargs: Attributes that all rules have.
+    """
+    _runtime_bundle(
+        name = name,
+        runtime = runtime,
+        srcs = srcs,
+        binaries = binaries,
+        data = data,
+        spare = native.package_relative_label(runtime).same_package_label("_spare") if complete else None,
+        check = check,
+        **kwargs
+    )
+
+def _runtime_bundle_test_impl(ctx):
+    bundle, tool = ctx.attr.bundle[_BundleInfo], ctx.toolchains[TOOLCHAIN_TYPE].tool
+
+    # Under `bazel run` the tool moves to the caller's folder, so these paths are absolute.
+    folder, lock = ['"$PWD"/' + shell_quote(path) for path in [bundle.short_path, bundle.lock.short_path]]
+    words = _check_arguments(bundle, folder, lock)
+    runfiles = ctx.runfiles([tool, bundle.lock] + ctx.files.bundle)
+    return [DefaultInfo(executable = script(ctx, tool, ["check"] + words), runfiles = runfiles)]
+
+runtime_bundle_test = rule(
+    doc = "Runs `accel-repo check` on a bundle. Further flags go in `args`, or after `--` under `bazel run`.",
+    implementation = _runtime_bundle_test_impl,
+    attrs = {"bundle": attr.label(doc = "A hub's `:runtime`, or a `runtime_bundle`.", providers = [_BundleInfo], mandatory = True)},
+    test = True,
+    toolchains = [TOOLCHAIN_TYPE],
+)

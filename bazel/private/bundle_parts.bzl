@@ -1,0 +1,85 @@
+"""The rules that put one library, or one set of files, in a hub's `runtime/` folder."""
+
+load(":patchelf.bzl", "patch")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
+
+visibility("public")
+
+HUB_FOLDER = "runtime"
+
+PartsInfo = provider(
+    doc = "Entries of a bundle.",
+    fields = {
+        "files": "Each file by its path in the bundle.",
+        "keys": "The entries' keys in the tool's plan.",
+    },
+)
+
+def path_in_repository(file):
+    """A file's path below the root of its repository."""
+    return file.short_path.split("/", 2)[2] if file.short_path.startswith("../") else file.short_path
+
+def _agreed(ctx, path, files):
+    if len(files) == 1:
+        return files[0]
+    out = ctx.actions.declare_file("_agreed/" + path)
+    request = {"files": [file.path for file in files], "path": path}
+    request_action(ctx, "agree", request, files, out, "Comparing the packages' copies of " + path)
+    return out
+
+def _providers(ctx, files):
+    return [DefaultInfo(files = depset(files.values())), PartsInfo(files = files, keys = [ctx.attr.key])]
+
+def _bundle_library_impl(ctx):
+    path = ctx.attr.key
+    out = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
+    patch(
+        ctx,
+        _agreed(ctx, path, ctx.files.srcs),
+        out,
+        add_needed = ctx.attr.add_needed,
+        rename_symbol = ctx.attr.rename_symbols,
+        replace_needed = ctx.attr.replace_needed,
+        set_rpath = ctx.attr.rpath,
+    )
+    return _providers(ctx, {path: out})
+
+_SHARED_ATTRS = {
+    "key": attr.string(mandatory = True),
+    "srcs": attr.label_list(allow_files = True),
+}
+
+bundle_library = rule(
+    implementation = _bundle_library_impl,
+    attrs = _SHARED_ATTRS | {
+        "add_needed": attr.string_list(),
+        "rename_symbols": attr.string_dict(),
+        "replace_needed": attr.string_dict(),
+        "rpath": attr.string(),
+    },
+    toolchains = [TOOLCHAIN_TYPE],
+)
+
+def _bundle_files_impl(ctx):
+    claims = {}
+    for file in ctx.files.srcs:
+        source = path_in_repository(file)
+        for root in ctx.attr.roots:
+            if source == root or source.startswith(root + "/"):
+                claims.setdefault(ctx.attr.path + source[len(root):], []).append(file)
+    files = {}
+    for path, claimants in claims.items():
+        if path not in ctx.attr.exclude:
+            files[path] = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
+            ctx.actions.symlink(output = files[path], target_file = _agreed(ctx, path, claimants))
+    return _providers(ctx, files)
+
+bundle_files = rule(
+    implementation = _bundle_files_impl,
+    attrs = _SHARED_ATTRS | {
+        "exclude": attr.string_list(doc = "Paths in the bundle that another target writes."),
+        "path": attr.string(doc = "Where each root goes in the bundle."),
+        "roots": attr.string_list(doc = "The folders or files, in their repositories, that `srcs` are at or under."),
+    },
+    toolchains = [TOOLCHAIN_TYPE],
+)
