@@ -1,6 +1,7 @@
 //! One arch of a scanned lock, indexed by what a bundle asks of it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use super::layout::{self, below, parent};
 use super::scan::{Contents, Library};
@@ -46,7 +47,10 @@ impl<'a> Catalog<'a> {
             libraries: BTreeMap::new(),
             links: BTreeMap::new(),
         };
-        let roots = catalog.packages.values().filter(|(package, _)| package.root);
+        let roots = catalog
+            .packages
+            .values()
+            .filter(|(package, _)| package.root);
         let roots = roots.map(|(package, _)| package.name.as_str()).collect();
         catalog.wanted = catalog.follow_depends(roots, |_, contents| contents.meta);
         catalog.index_libraries(runtime);
@@ -75,7 +79,12 @@ impl<'a> Catalog<'a> {
         let listed = |list: &[String], soname: &str| list.iter().any(|name| name == soname);
         let mut offers: BTreeMap<&str, Vec<(Source, &Library)>> = BTreeMap::new();
         for (&package, &(_, contents)) in &self.packages {
-            self.links.extend(contents.links.iter().map(|(name, to)| (name.as_str(), to.as_str())));
+            self.links.extend(
+                contents
+                    .links
+                    .iter()
+                    .map(|(name, to)| (name.as_str(), to.as_str())),
+            );
             for library in &contents.libraries {
                 let soname = library.soname.as_str();
                 let hosts = listed(&runtime.host, soname)
@@ -106,7 +115,10 @@ impl<'a> Catalog<'a> {
 
     /// Lower wins a name that two packages offer: a root, then a vendor's copy under `/opt`.
     pub fn rank(&self, package: &str, archive_path: &str) -> (bool, bool) {
-        (!self.wanted.contains(package), !archive_path.starts_with("opt/"))
+        (
+            !self.wanted.contains(package),
+            !archive_path.starts_with("opt/"),
+        )
     }
 
     /// Where a path of the archive is in the package's repository, if it is unpacked at all.
@@ -118,16 +130,22 @@ impl<'a> Catalog<'a> {
     /// The soname that a soname, a file's name, a link's name or an unversioned name leads to.
     pub fn resolve(&self, name: &str) -> Option<&'a str> {
         let chain = std::iter::successors(Some(name), |name| self.links.get(name).copied());
-        let linked = chain
-            .take(self.links.len() + 1)
-            .find_map(|name| self.libraries.get_key_value(name).map(|(soname, _)| *soname));
+        let linked = chain.take(self.links.len() + 1).find_map(|name| {
+            self.libraries
+                .get_key_value(name)
+                .map(|(soname, _)| *soname)
+        });
         linked.or_else(|| self.newest(name.strip_suffix(".so")?))
     }
 
     /// The sonames whose stem is `pattern`, or starts with what precedes its `*`.
     pub fn with_stem(&self, pattern: &str) -> Vec<&'a str> {
         let start = pattern.trim_end_matches('*');
-        let sonames = self.libraries.range(start..).map(|(soname, _)| *soname);
+        let from = (Bound::Included(start), Bound::Unbounded);
+        let sonames = self
+            .libraries
+            .range::<str, _>(from)
+            .map(|(soname, _)| *soname);
         sonames
             .take_while(|soname| soname.starts_with(start))
             .filter(|soname| pattern != start || stem(soname) == start)
@@ -136,7 +154,10 @@ impl<'a> Catalog<'a> {
 
     fn newest(&self, stem: &str) -> Option<&'a str> {
         let version = |soname: &&str| -> Vec<u64> {
-            soname[stem.len()..].split('.').filter_map(|part| part.parse().ok()).collect()
+            soname[stem.len()..]
+                .split('.')
+                .filter_map(|part| part.parse().ok())
+                .collect()
         };
         self.with_stem(stem).into_iter().max_by_key(version)
     }
@@ -144,7 +165,10 @@ impl<'a> Catalog<'a> {
     /// The packages whose headers make up the hub's `:headers`.
     pub fn header_packages(&self) -> BTreeSet<&'a str> {
         let has_headers = |package: &LockedPackage, contents: &Contents| {
-            let mut folders = contents.headers.iter().filter_map(|at| below(at, &package.strip_prefix));
+            let mut folders = contents
+                .headers
+                .iter()
+                .filter_map(|at| below(at, &package.strip_prefix));
             !is_toolchain_package(&package.name) && folders.any(layout::is_public_include)
         };
         let mut reached = self.follow_depends(self.wanted.clone(), has_headers);

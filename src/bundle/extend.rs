@@ -12,8 +12,8 @@ use super::layout::below;
 use super::{Catalog, Entry, Plan, Source};
 use crate::elf;
 use crate::lock::Lock;
-use crate::report::with_hint;
 use crate::repo::package_repository;
+use crate::report::with_hint;
 use crate::text::base_name;
 
 /// Files of different packages that claim one path in the bundle.
@@ -32,9 +32,13 @@ pub fn agree(request: Agree) -> Result<()> {
 }
 
 fn agreed<'a>(path: &str, files: &[&'a Path]) -> Result<&'a Path> {
-    let (first, others) = files.split_first().with_context(|| format!("no file for `{path}`"))?;
+    let (first, others) = files
+        .split_first()
+        .with_context(|| format!("no file for `{path}`"))?;
     for other in others {
-        if !same_bytes(first, other).with_context(|| format!("cannot compare copies of `{path}`"))? {
+        if !same_bytes(first, other)
+            .with_context(|| format!("cannot compare copies of `{path}`"))?
+        {
             return Err(with_hint(
                 format!(
                     "two packages disagree on `{path}` in the bundle:\n  {}\n  {}",
@@ -49,7 +53,10 @@ fn agreed<'a>(path: &str, files: &[&'a Path]) -> Result<&'a Path> {
 }
 
 fn same_bytes(a: &Path, b: &Path) -> std::io::Result<bool> {
-    let (mut a, mut b) = (BufReader::new(File::open(a)?), BufReader::new(File::open(b)?));
+    let (mut a, mut b) = (
+        BufReader::new(File::open(a)?),
+        BufReader::new(File::open(b)?),
+    );
     loop {
         let (left, right) = (a.fill_buf()?, b.fill_buf()?);
         let length = left.len().min(right.len());
@@ -92,21 +99,37 @@ impl Extend {
     /// The files at or under a source, each with its path relative to that.
     fn files(&self, source: Source) -> Vec<(&str, &Path)> {
         let ending = package_repository("", source.package, &self.arch);
-        let repositories = self.spare.iter().filter(|(name, _)| name.ends_with(&ending));
-        let files = repositories.flat_map(|(_, files)| files).filter_map(|(path, file)| {
-            let inner = if path == source.path { Some("") } else { below(path, source.path) };
-            Some((inner?, file.as_path()))
-        });
+        let repositories = self
+            .spare
+            .iter()
+            .filter(|(name, _)| name.ends_with(&ending));
+        let files = repositories
+            .flat_map(|(_, files)| files)
+            .filter_map(|(path, file)| {
+                let inner = if path == source.path {
+                    Some("")
+                } else {
+                    below(path, source.path)
+                };
+                Some((inner?, file.as_path()))
+            });
         files.collect()
     }
 
     fn write(&self, entry: &Entry) -> Result<()> {
         match entry {
-            Entry::Library { path, sources, edits } => {
+            Entry::Library {
+                path,
+                sources,
+                edits,
+            } => {
                 let files = sources.iter().flat_map(|source| self.files(*source));
                 let file = agreed(path, &files.map(|(_, file)| file).collect::<Vec<_>>())?;
                 let outer = format!("$ORIGIN/{}lib", "../".repeat(path.split('/').count()));
-                let edits = elf::Edits { add_rpath: vec![outer], ..edits.clone() };
+                let edits = elf::Edits {
+                    add_rpath: vec![outer],
+                    ..edits.clone()
+                };
                 make_parent(&self.out.join(path))?;
                 elf::patch(file, &self.out.join(path), &edits).map(drop)
             }
@@ -115,14 +138,20 @@ impl Extend {
                 fs::write(self.out.join(path), stub.to_bytes()?)
                     .with_context(|| format!("cannot write `{path}`"))
             }
-            Entry::Data { path, sources, plugins } => {
+            Entry::Data {
+                path,
+                sources,
+                plugins,
+            } => {
                 let mut claims: BTreeMap<String, Vec<&Path>> = BTreeMap::new();
                 for (inner, file) in sources.iter().flat_map(|source| self.files(*source)) {
                     let path = format!("{path}/{inner}").trim_end_matches('/').to_owned();
                     claims.entry(path).or_default().push(file);
                 }
                 claims.retain(|path, _| !plugins.contains(path));
-                claims.iter().try_for_each(|(to, files)| copy(agreed(to, files)?, &self.out.join(to)))
+                claims
+                    .iter()
+                    .try_for_each(|(to, files)| copy(agreed(to, files)?, &self.out.join(to)))
             }
         }
     }
@@ -132,7 +161,8 @@ impl Extend {
 pub fn extend(request: Extend) -> Result<()> {
     let lock = Lock::load(&request.lock)?.context("the hub's lock is empty")?;
     let runtime = lock.manifest.clone().unwrap_or_default().runtime;
-    let catalog = Catalog::new(&lock, &request.arch, &runtime).context("the lock is not scanned")?;
+    let catalog =
+        Catalog::new(&lock, &request.arch, &runtime).context("the lock is not scanned")?;
     let plan = Plan::new(catalog, &request.arch)?;
     let mut start = Vec::new();
     for src in &request.srcs {

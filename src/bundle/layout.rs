@@ -44,7 +44,9 @@ pub fn include_folder(path: &str) -> Option<&str> {
 
 /// Whether an `include` folder is a package's interface, not part of a compiler or an example.
 pub fn is_public_include(folder: &str) -> bool {
-    !folder.split('/').any(|name| matches!(name, "lib" | "libexec" | "share" | "src"))
+    !folder
+        .split('/')
+        .any(|name| matches!(name, "lib" | "libexec" | "share" | "src"))
 }
 
 /// The folders that a compiler must search to find a header. None if it is not a public header.
@@ -58,12 +60,15 @@ pub fn search_folders(path: &str) -> impl Iterator<Item = &str> {
 /// The vendor's rule for a data folder or file.
 pub fn data_rule(root: &str) -> Option<&'static Data> {
     let matches = |ending: &str| match ending.strip_prefix("LIB/") {
-        Some(name) => {
-            base_name(root) == name && root != name && is_library_folder(parent(root))
-        }
-        None => root.strip_suffix(ending).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')),
+        Some(name) => base_name(root) == name && root != name && is_library_folder(parent(root)),
+        None => root
+            .strip_suffix(ending)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('/')),
     };
-    rules().data.iter().find(|rule| rule.from.iter().any(|ending| matches(ending)))
+    rules()
+        .data
+        .iter()
+        .find(|rule| rule.from.iter().any(|ending| matches(ending)))
 }
 
 /// The data folder that a path is in, or the path itself if it is a data file, with its rule.
@@ -75,7 +80,9 @@ pub fn data_root(path: &str) -> Option<(&str, &'static Data)> {
 pub fn is_paperwork(path: &str) -> bool {
     prefixes(parent(path)).any(|folder| {
         base_name(folder) == ".info"
-            || ["share/doc", "share/lintian", "share/bug"].iter().any(|end| folder.ends_with(end))
+            || ["share/doc", "share/lintian", "share/bug"]
+                .iter()
+                .any(|end| folder.ends_with(end))
     })
 }
 
@@ -94,8 +101,16 @@ mod tests {
             found("lib/llvm/amdgcn/bitcode/ocml.bc"),
             Some(("lib/llvm/amdgcn/bitcode", "amdgcn/bitcode"))
         );
-        assert_eq!(found(".kpack/blas_lib_gfx942.kpack"), Some((".kpack", ".kpack")));
-        for other in ["lib/cmake/rocblas/a.cmake", "include/rocblas/a.h", "rocblas/a", "a.kpack"] {
+        assert_eq!(
+            found(".kpack/blas_lib_gfx942.kpack"),
+            Some((".kpack", ".kpack"))
+        );
+        for other in [
+            "lib/cmake/rocblas/a.cmake",
+            "include/rocblas/a.h",
+            "rocblas/a",
+            "a.kpack",
+        ] {
             assert_eq!(found(other), None, "{other}");
         }
     }

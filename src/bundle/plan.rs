@@ -17,10 +17,21 @@ const REDIRECTED_SYMBOLS: [&str; 2] = ["fopen", "fopen64"];
 /// One thing in a bundle. Where there are several sources, they must have the same bytes.
 #[derive(Debug)]
 pub enum Entry<'a> {
-    Library { path: String, sources: Vec<Source<'a>>, edits: Edits },
-    Stub { path: String, stub: Stub },
+    Library {
+        path: String,
+        sources: Vec<Source<'a>>,
+        edits: Edits,
+    },
+    Stub {
+        path: String,
+        stub: Stub,
+    },
     /// The files under `sources`, but for the plugins among them, which are libraries.
-    Data { path: &'a str, sources: Vec<Source<'a>>, plugins: Vec<String> },
+    Data {
+        path: &'a str,
+        sources: Vec<Source<'a>>,
+        plugins: Vec<String>,
+    },
 }
 
 struct Node<'a> {
@@ -46,7 +57,10 @@ fn in_lib(name: &str) -> String {
 fn rpath(path: &str) -> String {
     match parent(path) {
         "lib" => "$ORIGIN".to_owned(),
-        folder => format!("$ORIGIN:$ORIGIN/{}lib", "../".repeat(folder.split('/').count())),
+        folder => format!(
+            "$ORIGIN:$ORIGIN/{}lib",
+            "../".repeat(folder.split('/').count())
+        ),
     }
 }
 
@@ -65,11 +79,15 @@ impl<'a> Plan<'a> {
         };
         let mut plan = Self {
             catalog,
-            machine: machine.into(),
+            machine: machine.0,
             nodes: BTreeMap::new(),
             data_of: BTreeMap::new(),
         };
-        let plugins: Vec<_> = rules().data.iter().flat_map(|rule| plan.add_data(rule)).collect();
+        let plugins: Vec<_> = rules()
+            .data
+            .iter()
+            .flat_map(|rule| plan.add_data(rule))
+            .collect();
         for (path, source, library) in plugins {
             plan.add_library(path, vec![source], library);
         }
@@ -83,9 +101,24 @@ impl<'a> Plan<'a> {
 
     fn add_stub(&mut self, soname: String, needed: Vec<String>, redirect: Option<Redirect>) {
         let (path, rpath) = (in_lib(&soname), "$ORIGIN".to_owned());
-        let stub = Stub { machine: self.machine, soname, needed, rpath, redirect };
-        let entry = Entry::Stub { path: path.clone(), stub };
-        self.nodes.insert(path, Node { entry, needs: Vec::new() });
+        let stub = Stub {
+            machine: self.machine,
+            soname,
+            needed,
+            rpath,
+            redirect,
+        };
+        let entry = Entry::Stub {
+            path: path.clone(),
+            stub,
+        };
+        self.nodes.insert(
+            path,
+            Node {
+                entry,
+                needs: Vec::new(),
+            },
+        );
     }
 
     /// A stub, unlike a link, still leads to the one real library after `cp -L`.
@@ -117,7 +150,11 @@ impl<'a> Plan<'a> {
         {
             roots.retain(|root| root.0 == best);
             let ((soname, symbol), file_name) = (redirector(rule), base_name(&rule.to).to_owned());
-            let redirect = Redirect { symbol, file_name, target: format!("../{}", rule.to) };
+            let redirect = Redirect {
+                symbol,
+                file_name,
+                target: format!("../{}", rule.to),
+            };
             self.add_stub(soname, Vec::new(), Some(redirect));
         }
         let mut found = Vec::new();
@@ -126,12 +163,24 @@ impl<'a> Plan<'a> {
                 true => format!("{}/{}", rule.to, source.package),
                 false => rule.to.clone(),
             };
-            self.data_of.entry(source.package).or_default().push(key.clone());
+            self.data_of
+                .entry(source.package)
+                .or_default()
+                .push(key.clone());
             let node = self.nodes.entry(key).or_insert_with(|| Node {
-                entry: Entry::Data { path: &rule.to, sources: Vec::new(), plugins: Vec::new() },
+                entry: Entry::Data {
+                    path: &rule.to,
+                    sources: Vec::new(),
+                    plugins: Vec::new(),
+                },
                 needs: Vec::new(),
             });
-            let Entry::Data { sources, plugins, .. } = &mut node.entry else { continue };
+            let Entry::Data {
+                sources, plugins, ..
+            } = &mut node.entry
+            else {
+                continue;
+            };
             sources.push(source);
             for library in &self.catalog.packages[source.package].1.libraries {
                 if let Some(inner) = below(&library.path, root)
@@ -148,32 +197,52 @@ impl<'a> Plan<'a> {
     }
 
     fn add_library(&mut self, path: String, sources: Vec<Source<'a>>, library: &Library) {
-        let mut edits = Edits { set_rpath: Some(rpath(&path)), ..Edits::default() };
+        let mut edits = Edits {
+            set_rpath: Some(rpath(&path)),
+            ..Edits::default()
+        };
         let mut needs = self.needs_of(&library.soname, &library.needed);
         for name in &library.needed {
             if let Some(soname) = self.catalog.resolve(name).filter(|soname| soname != name) {
                 edits.replace_needed.insert(name.clone(), soname.to_owned());
             }
         }
-        let redirected = rules().data.iter().filter(|rule| rule.redirect && needs.contains(&rule.to));
+        let redirected = rules()
+            .data
+            .iter()
+            .filter(|rule| rule.redirect && needs.contains(&rule.to));
         for (soname, symbol) in Vec::from_iter(redirected.map(redirector)) {
             needs.push(in_lib(&soname));
             edits.add_needed.push(soname);
-            edits.rename_symbols.extend(REDIRECTED_SYMBOLS.map(|old| (old.into(), symbol.clone())));
+            edits
+                .rename_symbols
+                .extend(REDIRECTED_SYMBOLS.map(|old| (old.into(), symbol.clone())));
         }
         needs.extend(self.family_data(sources[0].package));
-        let entry = Entry::Library { path: path.clone(), sources, edits };
+        let entry = Entry::Library {
+            path: path.clone(),
+            sources,
+            edits,
+        };
         self.nodes.insert(path, Node { entry, needs });
     }
 
     /// The data that names no reader, from this package and those that depend on it directly.
     fn family_data(&self, package: &str) -> Vec<String> {
         let related = self.data_of.iter().filter(|(owner, _)| {
-            **owner == package || self.catalog.packages[*owner].0.depends.iter().any(|on| on == package)
+            **owner == package
+                || self.catalog.packages[*owner]
+                    .0
+                    .depends
+                    .iter()
+                    .any(|on| on == package)
         });
         let keys = related.flat_map(|(owner, keys)| keys.iter().map(move |key| (owner, key)));
         keys.filter(|(owner, key)| {
-            rules().data.iter().any(|rule| rule.by.is_empty() && below(key, &rule.to) == Some(owner))
+            rules()
+                .data
+                .iter()
+                .any(|rule| rule.by.is_empty() && below(key, &rule.to) == Some(owner))
         })
         .map(|(_, key)| key.clone())
         .collect()
@@ -189,7 +258,11 @@ impl<'a> Plan<'a> {
         let read = rules().data.iter().filter(|rule| {
             rule.by.iter().any(|reader| reader == stem(soname)) && self.nodes.contains_key(&rule.to)
         });
-        linked.chain(opened).map(in_lib).chain(read.map(|rule| rule.to.clone())).collect()
+        linked
+            .chain(opened)
+            .map(in_lib)
+            .chain(read.map(|rule| rule.to.clone()))
+            .collect()
     }
 
     /// Where the hub's runtime starts: the roots' libraries and data, and the manifest's additions.
@@ -201,8 +274,14 @@ impl<'a> Plan<'a> {
                 let source = self.catalog.source(package, &library.path);
                 source.is_some_and(|source| layout::is_library_folder(parent(source.path)))
             });
-            let names = own.map(|library| &library.soname).chain(contents.links.values());
-            keys.extend(names.filter_map(|name| self.catalog.resolve(name)).map(in_lib));
+            let names = own
+                .map(|library| &library.soname)
+                .chain(contents.links.values());
+            keys.extend(
+                names
+                    .filter_map(|name| self.catalog.resolve(name))
+                    .map(in_lib),
+            );
             keys.extend(self.data_of.get(package).into_iter().flatten().cloned());
         }
         for name in include {
@@ -236,7 +315,9 @@ impl<'a> Plan<'a> {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry<'a>)> {
-        self.nodes.iter().map(|(key, node)| (key.as_str(), &node.entry))
+        self.nodes
+            .iter()
+            .map(|(key, node)| (key.as_str(), &node.entry))
     }
 
     /// The libraries that a program may link against: their sonames and keys.

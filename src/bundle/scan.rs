@@ -53,9 +53,14 @@ pub struct Library {
 
 /// Scans a deb or a wheel.
 pub fn scan(archive: &Path) -> Result<Contents> {
-    let mut contents = Contents { meta: true, ..Contents::default() };
+    let mut contents = Contents {
+        meta: true,
+        ..Contents::default()
+    };
     archive::visit(archive, &mut |member, stream| {
-        contents.add(member, stream).with_context(|| format!("cannot scan `{}`", member.path))
+        contents
+            .add(member, stream)
+            .with_context(|| format!("cannot scan `{}`", member.path))
     })?;
     contents.libraries.sort_by(|a, b| a.path.cmp(&b.path));
     let sonames: BTreeSet<&String> = contents.libraries.iter().map(|lib| &lib.soname).collect();
@@ -71,9 +76,11 @@ impl Contents {
         }
         self.meta = false;
         self.per_gpu |= gfx::target_of(path).is_some();
-        self.headers.extend(layout::include_folder(path).map(str::to_owned));
+        self.headers
+            .extend(layout::include_folder(path).map(str::to_owned));
         if member.kind == Kind::File {
-            self.data.extend(layout::data_root(path).map(|(root, _)| root.to_owned()));
+            self.data
+                .extend(layout::data_root(path).map(|(root, _)| root.to_owned()));
         }
         if !layout::is_library_name(name) || !is_plain_name(name) {
             return Ok(());
@@ -103,7 +110,11 @@ impl Contents {
         if let Some(soname) = soname.or_else(|| nameable.then(|| name.to_owned()))
             && !linkage.is_program
         {
-            self.libraries.push(Library { path: path.to_owned(), soname, needed: linkage.needed });
+            self.libraries.push(Library {
+                path: path.to_owned(),
+                soname,
+                needed: linkage.needed,
+            });
         }
     }
 }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::bundle::extend;
 use crate::repo::{self, Reply};
 use crate::report::{self, with_hint};
 use crate::text;
@@ -30,7 +31,28 @@ struct Envelope {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Request {
+    // From repository rules, which read a reply.
+    Unpack(repo::unpack::Request),
+    Targets(repo::package::Request),
+    Hub(repo::hub::Request),
     Wheels(repo::wheels::Request),
+    // From actions, which write `out`.
+    Agree(extend::Agree),
+    Extend(extend::Extend),
+    Check(Check),
+}
+
+/// `accel-repo check` as a validation action, which must have an output.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Check {
+    arguments: Vec<String>,
+    out: PathBuf,
+}
+
+fn check(request: Check) -> Result<()> {
+    let _ = request.arguments;
+    Ok(std::fs::write(request.out, "")?)
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -53,6 +75,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ));
     }
     let reply: Reply = match serde_json::from_value(envelope.request).with_context(context)? {
+        Request::Agree(request) => return extend::agree(request).map(|()| ExitCode::SUCCESS),
+        Request::Extend(request) => return extend::extend(request).map(|()| ExitCode::SUCCESS),
+        Request::Check(request) => return check(request).map(|()| ExitCode::SUCCESS),
+        Request::Unpack(request) => repo::unpack::answer(request)?,
+        Request::Targets(request) => repo::package::answer(request)?,
+        Request::Hub(request) => repo::hub::answer(request)?,
         Request::Wheels(request) => repo::wheels::answer(request)?,
     };
     report::output(serde_json::to_string(&reply)?)?;

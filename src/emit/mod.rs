@@ -129,7 +129,10 @@ impl Target {
     }
 
     fn get(&self, attr: &str) -> Option<&Value> {
-        self.attrs.iter().find(|(name, _)| *name == attr).map(|(_, value)| value)
+        self.attrs
+            .iter()
+            .find(|(name, _)| *name == attr)
+            .map(|(_, value)| value)
     }
 
     /// Makes one target of each name from the targets of several conditions. An attribute becomes a
@@ -143,18 +146,29 @@ impl Target {
         let mut by_name: BTreeMap<String, Vec<(String, Self)>> = BTreeMap::new();
         for (condition, targets) in conditions {
             for target in targets {
-                by_name.entry(target.name().to_owned()).or_default().push((condition.clone(), target));
+                by_name
+                    .entry(target.name().to_owned())
+                    .or_default()
+                    .push((condition.clone(), target));
             }
         }
         let merge = |variants: Vec<(String, Self)>| {
-            let mut merged = Self { attrs: Vec::new(), ..variants[0].1.clone() };
+            let mut merged = Self {
+                attrs: Vec::new(),
+                ..variants[0].1.clone()
+            };
             for (attr, value) in variants.iter().flat_map(|(_, target)| &target.attrs) {
                 if merged.get(attr).is_some() {
                     continue;
                 }
-                let same = variants.iter().all(|(_, target)| target.get(attr) == Some(value));
+                let same = variants
+                    .iter()
+                    .all(|(_, target)| target.get(attr) == Some(value));
                 let branches = variants.iter().map(|(condition, target)| {
-                    (condition.clone(), target.get(attr).cloned().unwrap_or(Value::None))
+                    (
+                        condition.clone(),
+                        target.get(attr).cloned().unwrap_or(Value::None),
+                    )
                 });
                 merged.attrs.push(match same && !pinned.contains(attr) {
                     true => (attr, value.clone()),
@@ -235,6 +249,8 @@ impl BuildFile {
 
 impl FromIterator<Target> for BuildFile {
     fn from_iter<T: IntoIterator<Item = Target>>(targets: T) -> Self {
-        Self { targets: targets.into_iter().collect() }
+        Self {
+            targets: targets.into_iter().collect(),
+        }
     }
 }

@@ -111,7 +111,9 @@ pub fn sibling(entry: &str) -> Option<&str> {
 /// Whether a name is safe as a target, as a file name and as a linker argument.
 pub fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c))
 }
 
 impl Package {
@@ -133,7 +135,10 @@ impl Package {
         let mut names = BTreeSet::new();
         for name in self.names() {
             validate_name(name)?;
-            ensure!(names.insert(name), "two targets are named `{name}`; rename one");
+            ensure!(
+                names.insert(name),
+                "two targets are named `{name}`; rename one"
+            );
         }
         names.extend(DEFAULT_TARGETS.into_iter().chain([package]));
         for name in self.names() {
@@ -141,11 +146,15 @@ impl Package {
                 .with_context(|| format!("in target `{name}`"))?;
         }
         for (name, patchelf) in &self.patchelf {
-            patchelf.validate(edits).with_context(|| format!("in target `{name}`"))?;
+            patchelf
+                .validate(edits)
+                .with_context(|| format!("in target `{name}`"))?;
         }
         let headers = self.cc_library.values().flat_map(|library| &library.hdrs);
         let excluded = self.filegroup.values().flat_map(|group| &group.exclude);
-        headers.chain(excluded).try_for_each(|pattern| validate_pattern(pattern))
+        headers
+            .chain(excluded)
+            .try_for_each(|pattern| validate_pattern(pattern))
     }
 
     fn validate_references(&self, name: &str, known: &BTreeSet<&str>) -> Result<()> {
@@ -182,13 +191,21 @@ impl Patchelf {
             Some(near) => format!("did you mean `{near}`?"),
             None => "add that table, or remove its name from `edits`".to_owned(),
         };
-        Err(with_hint(format!("there is no table `[edits.{unknown}]`"), hint))
+        Err(with_hint(
+            format!("there is no table `[edits.{unknown}]`"),
+            hint,
+        ))
     }
 
     /// The shared edits and this table's own as one: lists add up, and a later value wins.
     pub fn merged(&self, shared: &BTreeMap<String, Edits>) -> Edits {
         let mut all = Edits::default();
-        for edits in self.edits.iter().filter_map(|name| shared.get(name)).chain([self]) {
+        for edits in self
+            .edits
+            .iter()
+            .filter_map(|name| shared.get(name))
+            .chain([self])
+        {
             let edits = edits.clone();
             all.soname = edits.soname.or(all.soname);
             all.set_rpath = edits.set_rpath.or(all.set_rpath);
@@ -197,7 +214,8 @@ impl Patchelf {
             all.replace_needed.extend(edits.replace_needed);
             all.add_rpath.extend(edits.add_rpath);
             all.remove_rpath.extend(edits.remove_rpath);
-            all.rename_dynamic_symbols.extend(edits.rename_dynamic_symbols);
+            all.rename_dynamic_symbols
+                .extend(edits.rename_dynamic_symbols);
             all.strict |= edits.strict;
         }
         all
@@ -241,7 +259,11 @@ pub fn validate(manifest: &super::Manifest) -> Result<()> {
             .with_context(|| format!("in `[package.{name}]`"))?;
     }
     let runtime = &manifest.runtime;
-    if let Some(both) = runtime.include.iter().find(|name| runtime.host.contains(name)) {
+    if let Some(both) = runtime
+        .include
+        .iter()
+        .find(|name| runtime.host.contains(name))
+    {
         bail!("`[runtime]` has `{both}` in both `include` and `host`; remove one");
     }
     Ok(())

@@ -19,14 +19,20 @@ const MATCHING: MatchOptions = MatchOptions {
 };
 
 /// Walks as Bazel's `glob` does, through links. Links can multiply a tree, so the walk is bounded.
-pub fn walk(root: &Path) -> Result<impl Iterator<Item = Result<walkdir::Result<DirEntry>>>> {
+pub fn walk(root: &Path) -> Result<impl Iterator<Item = Result<Result<DirEntry, walkdir::Error>>>> {
     let bound = limits::MEMBERS.get()?;
     let steps = WalkDir::new(root).follow_links(true).min_depth(1);
-    let steps = steps.sort_by(|a, b| a.file_name().cmp(b.file_name())).into_iter();
-    Ok(steps.zip(1..).map(move |(step, count)| match count > bound {
-        true => Err(limits::MEMBERS.exceeded(bound).context("cannot list the package's files")),
-        false => Ok(step),
-    }))
+    let steps = steps
+        .sort_by(|a, b| a.file_name().cmp(b.file_name()))
+        .into_iter();
+    Ok(steps
+        .zip(1..)
+        .map(move |(step, count)| match count > bound {
+            true => Err(limits::MEMBERS
+                .exceeded(bound)
+                .context("cannot list the package's files")),
+            false => Ok(step),
+        }))
 }
 
 /// Every path that leads to a file. Dangling links are left out.
@@ -36,7 +42,8 @@ pub struct Listing {
 
 /// The same path on the other side of merged /usr.
 fn across_usr(path: &str) -> String {
-    path.strip_prefix("usr/").map_or_else(|| format!("usr/{path}"), str::to_owned)
+    path.strip_prefix("usr/")
+        .map_or_else(|| format!("usr/{path}"), str::to_owned)
 }
 
 fn normalise(path: &str) -> &str {
@@ -68,7 +75,9 @@ impl Listing {
         }
         let glob = Pattern::new(pattern).with_context(|| format!("`{pattern}` is not a glob"))?;
         let files = self.files.iter().map(String::as_str);
-        Ok(files.filter(|file| glob.matches_with(file, MATCHING)).collect())
+        Ok(files
+            .filter(|file| glob.matches_with(file, MATCHING))
+            .collect())
     }
 
     /// The files that a path or glob names, which may be none.
@@ -92,15 +101,23 @@ impl Listing {
     fn not_found(&self, path: &str) -> anyhow::Error {
         if let Ok(target) = std::fs::read_link(path) {
             return with_hint(
-                format!("`{path}` is a link to `{}`, which this package lacks", target.display()),
+                format!(
+                    "`{path}` is a link to `{}`, which this package lacks",
+                    target.display()
+                ),
                 "name the file in the package that has it",
             );
         }
         if Path::new(path).is_dir() {
-            return with_hint(format!("`{path}` is a folder"), format!("write `{path}/**`"));
+            return with_hint(
+                format!("`{path}` is a folder"),
+                format!("write `{path}/**`"),
+            );
         }
         let files = || self.files.iter().map(String::as_str);
-        let mut near: Vec<&str> = files().filter(|file| base_name(file) == base_name(path)).collect();
+        let mut near: Vec<&str> = files()
+            .filter(|file| base_name(file) == base_name(path))
+            .collect();
         near.extend(nearest(path, files(), 5));
         if near.is_empty() {
             let names = nearest(base_name(path), files().map(base_name), 5);
@@ -108,13 +125,20 @@ impl Listing {
         }
         let lead = match near.is_empty() {
             true => {
-                near.extend(files().map(layout::parent).filter(|folder| !folder.is_empty()));
+                near.extend(
+                    files()
+                        .map(layout::parent)
+                        .filter(|folder| !folder.is_empty()),
+                );
                 "check `strip_prefix`; the package's folders include"
             }
             false => "the nearest paths are",
         };
         let mut seen = BTreeSet::new();
         near.retain(|path| seen.len() < 5 && seen.insert(*path));
-        with_hint(format!("the package has no `{path}`"), format!("{lead}\n  {}", near.join("\n  ")))
+        with_hint(
+            format!("the package has no `{path}`"),
+            format!("{lead}\n  {}", near.join("\n  ")),
+        )
     }
 }

@@ -60,41 +60,64 @@ impl<'a> Writer<'a> {
     }
 
     fn add_defaults(&mut self) {
-        self.build.push(Target::exports_files(self.files().map(str::to_owned).collect()));
-        self.build.push(filegroup(&default_target("files"), self.files()));
+        self.build.push(Target::exports_files(
+            self.files().map(str::to_owned).collect(),
+        ));
+        self.build
+            .push(filegroup(&default_target("files"), self.files()));
         let libraries = self.files().filter(|file| {
-            layout::is_library_name(base_name(file)) && layout::is_library_folder(layout::parent(file))
+            layout::is_library_name(base_name(file))
+                && layout::is_library_folder(layout::parent(file))
         });
-        self.build.push(filegroup(&default_target("libs"), libraries));
+        self.build
+            .push(filegroup(&default_target("libs"), libraries));
 
         let is_header = |file: &&str| layout::search_folders(file).next().is_some();
         let headers: Vec<&str> = self.files().filter(is_header).collect();
-        let includes: BTreeSet<&str> = headers.iter().flat_map(|h| layout::search_folders(h)).collect();
+        let includes: BTreeSet<&str> = headers
+            .iter()
+            .flat_map(|h| layout::search_folders(h))
+            .collect();
         let defines = rules().define.iter();
         let defines = defines.filter(|define| headers.iter().any(|h| h.ends_with(&define.header)));
-        let target = Target::loaded(&self.request.cc_library_bzl, "cc_library", &default_target("headers"))
-            .attr("defines", Value::list(defines.map(|define| &define.name)))
-            // Bazel expands Make variables in this attribute.
-            .attr("includes", Value::list(includes.iter().map(|at| at.replace('$', "$$"))))
-            .attr("hdrs", labels(headers));
+        let target = Target::loaded(
+            &self.request.cc_library_bzl,
+            "cc_library",
+            &default_target("headers"),
+        )
+        .attr("defines", Value::list(defines.map(|define| &define.name)))
+        // Bazel expands Make variables in this attribute.
+        .attr(
+            "includes",
+            Value::list(includes.iter().map(|at| at.replace('$', "$$"))),
+        )
+        .attr("hdrs", labels(headers));
         self.build.push(target);
     }
 
     fn add_public_names(&mut self) {
         let own_name = (self.request.package.as_str(), "files");
-        let names = BTreeMap::from_iter([own_name].into_iter().chain(DEFAULT_TARGETS.map(|n| (n, n))));
+        let names = BTreeMap::from_iter(
+            [own_name]
+                .into_iter()
+                .chain(DEFAULT_TARGETS.map(|n| (n, n))),
+        );
         for (name, actual) in names {
             if !self.listing.files.contains(name) {
                 let actual = format!(":{}", default_target(actual));
-                self.build.push(Target::native("alias", name).attr("actual", actual));
+                self.build
+                    .push(Target::native("alias", name).attr("actual", actual));
             }
         }
     }
 
     /// Every rule gets a target, since pruning can empty a folder that the lock names.
     fn add_data(&mut self) {
-        let mut data: BTreeMap<&str, Vec<&str>> =
-            rules().data.iter().map(|rule| (rule.to.as_str(), Vec::new())).collect();
+        let mut data: BTreeMap<&str, Vec<&str>> = rules()
+            .data
+            .iter()
+            .map(|rule| (rule.to.as_str(), Vec::new()))
+            .collect();
         for file in self.files() {
             if let Some((_, rule)) = layout::data_root(file) {
                 data.entry(&rule.to).or_default().push(file);
@@ -107,7 +130,10 @@ impl<'a> Writer<'a> {
 
     fn find_all(&self, patterns: &[String]) -> Result<Vec<&'a str>> {
         let paths = patterns.iter().filter(|entry| sibling(entry).is_none());
-        Ok(paths.map(|path| self.listing.find(path)).collect::<Result<Vec<_>>>()?.concat())
+        Ok(paths
+            .map(|path| self.listing.find(path))
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 
     fn filegroup(&self, name: &str, group: &Filegroup) -> Result<Target> {
@@ -121,10 +147,12 @@ impl<'a> Writer<'a> {
     }
 
     fn cc_library(&self, name: &str, library: &CcLibrary) -> Result<Target> {
-        Ok(Target::loaded(&self.request.cc_library_bzl, "cc_library", name)
-            .attr("hdrs", labels(self.find_all(&library.hdrs)?))
-            .attr("defines", library.defines.clone())
-            .attr("includes", library.includes.clone()))
+        Ok(
+            Target::loaded(&self.request.cc_library_bzl, "cc_library", name)
+                .attr("hdrs", labels(self.find_all(&library.hdrs)?))
+                .attr("defines", library.defines.clone())
+                .attr("includes", library.includes.clone()),
+        )
     }
 
     fn patchelf_source(&self, name: &str, src: &String) -> Result<Target> {
@@ -156,7 +184,11 @@ impl<'a> Writer<'a> {
 
 pub fn answer(request: Request) -> Result<Reply> {
     let listing = Listing::of_repository()?;
-    let mut writer = Writer { request: &request, listing: &listing, build: BuildFile::default() };
+    let mut writer = Writer {
+        request: &request,
+        listing: &listing,
+        build: BuildFile::default(),
+    };
     writer.add_defaults();
     match &request.declared {
         Some(declared) => {

@@ -36,14 +36,26 @@ pub fn answer(request: Request) -> Result<Reply> {
     };
     let mut warnings = archive::unpack(&request.archive, root, &options)?.warnings;
     let changes = [
-        ("were renamed, because Bazel cannot name them or would load them", rename_for_bazel(root)?),
-        ("were removed, because they are links that lead back to themselves", remove_loops(root)?),
+        (
+            "were renamed, because Bazel cannot name them or would load them",
+            rename_for_bazel(root)?,
+        ),
+        (
+            "were removed, because they are links that lead back to themselves",
+            remove_loops(root)?,
+        ),
     ];
     for (what, paths) in changes.iter().filter(|(_, paths)| !paths.is_empty()) {
         let name = request.archive.file_name().unwrap_or_default().display();
-        warnings.push(format!("these files of {name} {what}:\n  {}", paths.join("\n  ")));
+        warnings.push(format!(
+            "these files of {name} {what}:\n  {}",
+            paths.join("\n  ")
+        ));
     }
-    Ok(Reply { warnings, ..Reply::default() })
+    Ok(Reply {
+        warnings,
+        ..Reply::default()
+    })
 }
 
 /// The name to use instead, if a label cannot hold this one or it would start a Bazel package.
@@ -56,7 +68,8 @@ fn name_for_bazel(name: &str, is_file: bool) -> Option<String> {
         true => format!("%{:02X}", u32::from(c)),
         false => c.to_string(),
     };
-    name.contains(unnameable).then(|| name.chars().map(escape).collect())
+    name.contains(unnameable)
+        .then(|| name.chars().map(escape).collect())
 }
 
 fn shown(path: &Path) -> String {
@@ -91,7 +104,10 @@ fn remove_loops(root: &Path) -> Result<Vec<String>> {
     for step in super::listing::walk(root)? {
         let Err(error) = step? else { continue };
         let endless = error.io_error().and_then(std::io::Error::raw_os_error) == Some(libc::ELOOP);
-        if let Some(link) = error.path().filter(|_| endless || error.loop_ancestor().is_some()) {
+        if let Some(link) = error
+            .path()
+            .filter(|_| endless || error.loop_ancestor().is_some())
+        {
             fs::remove_file(link).with_context(|| format!("cannot remove {}", shown(link)))?;
             removed.push(shown(link));
         }

@@ -22,16 +22,25 @@ pub struct Labels {
 impl Labels {
     /// A call of a rule from a file in `bazel/private`.
     pub fn rule(&self, file: &str, kind: &'static str, name: &str) -> Target {
-        Target::loaded(&format!("{}//bazel/private:{file}", self.rules_accel), kind, name)
+        Target::loaded(
+            &format!("{}//bazel/private:{file}", self.rules_accel),
+            kind,
+            name,
+        )
     }
 
     pub fn cc_library(&self, name: &str) -> Target {
-        Target::loaded(&format!("{}//cc:cc_library.bzl", self.rules_cc), "cc_library", name)
+        Target::loaded(
+            &format!("{}//cc:cc_library.bzl", self.rules_cc),
+            "cc_library",
+            name,
+        )
     }
 
     /// A target that fails any build which depends on it.
     pub fn unavailable(&self, name: &str, message: &str) -> Target {
-        self.rule("unavailable.bzl", "unavailable", name).attr("message", message)
+        self.rule("unavailable.bzl", "unavailable", name)
+            .attr("message", message)
     }
 
     pub fn patchelf(&self, name: &str, src: impl Into<Value>, edits: Edits) -> Target {
@@ -49,7 +58,10 @@ impl Labels {
     }
 
     pub fn in_package(&self, package: &str, arch: &str, target: &str) -> String {
-        format!("@{}//:{target}", package_repository(&self.hub, package, arch))
+        format!(
+            "@{}//:{target}",
+            package_repository(&self.hub, package, arch)
+        )
     }
 
     /// The constraint that selects a Debian arch.
@@ -71,7 +83,9 @@ impl Labels {
             "@{} has not locked this for the target platform's CPU. Add its arch to `arches`.",
             self.hub
         );
-        let branches = arches.into_iter().map(|(arch, targets)| (self.cpu(arch), targets));
+        let branches = arches
+            .into_iter()
+            .map(|(arch, targets)| (self.cpu(arch), targets));
         Target::merge(branches, &["actual", "deps", "src", "srcs"], &no_match)
     }
 }

@@ -57,17 +57,28 @@ impl Request {
     fn lock_target(&self) -> Target {
         let unavailable = |message: &str| self.labels.unavailable("lock", message);
         match &self.manifest {
-            None => unavailable(&format!("there is no manifest to lock; {}", self.lock_command())),
+            None => unavailable(&format!(
+                "there is no manifest to lock; {}",
+                self.lock_command()
+            )),
             Some(manifest) if manifest.in_main_repository && self.lock.in_main_repository => {
                 let launcher = self.labels.rule("launchers.bzl", "lock_launcher", "lock");
-                launcher.attr("lock", self.lock.shown.as_str()).attr("manifest", manifest.shown.as_str())
+                launcher
+                    .attr("lock", self.lock.shown.as_str())
+                    .attr("manifest", manifest.shown.as_str())
             }
-            Some(_) => unavailable("this lock belongs to another module; run `:lock` in that module"),
+            Some(_) => {
+                unavailable("this lock belongs to another module; run `:lock` in that module")
+            }
         }
     }
 
     /// Why the lock may not be used, if it may not.
-    fn objection(&self, manifest: &Result<Option<Manifest>>, lock: &Result<Option<Lock>>) -> Option<String> {
+    fn objection(
+        &self,
+        manifest: &Result<Option<Manifest>>,
+        lock: &Result<Option<Lock>>,
+    ) -> Option<String> {
         let (name, remedy) = (&self.lock.shown, self.lock_command());
         let cause = match (manifest, lock) {
             (Err(error), _) | (_, Err(error)) => {
@@ -86,9 +97,18 @@ impl Request {
     /// Every name that users may be depending on, failing with `message`.
     fn unavailable_folders(&self, manifest: &Manifest, lock: &Lock, message: &str) -> Folders {
         let locked = lock.manifest.clone().unwrap_or_default();
-        let roots = manifest.packages.iter().filter_map(|root| root.split([' ', '(', '[', ':', '|']).next());
+        let roots = manifest
+            .packages
+            .iter()
+            .filter_map(|root| root.split([' ', '(', '[', ':', '|']).next());
         let names = lock.packages.iter().map(|package| package.name.as_str());
-        let names = names.chain(manifest.package.keys().chain(&self.expose).map(String::as_str));
+        let names = names.chain(
+            manifest
+                .package
+                .keys()
+                .chain(&self.expose)
+                .map(String::as_str),
+        );
         let mut folders = Folders::new();
         for package in names.chain(roots).collect::<BTreeSet<_>>() {
             let targets = &packages::names(manifest, package) | &packages::names(&locked, package);
@@ -99,8 +119,15 @@ impl Request {
         folders
     }
 
-    fn all_unavailable<'a>(&self, names: impl IntoIterator<Item = &'a str>, message: &str) -> Vec<Target> {
-        names.into_iter().map(|name| self.labels.unavailable(name, message)).collect()
+    fn all_unavailable<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+        message: &str,
+    ) -> Vec<Target> {
+        names
+            .into_iter()
+            .map(|name| self.labels.unavailable(name, message))
+            .collect()
     }
 
     /// Where the libraries are unknown, it guesses their names from the vendors' and the packages'.
@@ -111,10 +138,16 @@ impl Request {
         message: &str,
     ) -> Vec<Target> {
         let scanned = lock.packages.iter().flat_map(|package| &package.contents);
-        let sonames = scanned.flat_map(|contents| &contents.libraries).map(|lib| lib.soname.as_str());
-        let mut names: BTreeSet<&str> = runtime::library_names(&sonames.collect()).into_values().collect();
+        let sonames = scanned
+            .flat_map(|contents| &contents.libraries)
+            .map(|lib| lib.soname.as_str());
+        let mut names: BTreeSet<&str> = runtime::library_names(&sonames.collect())
+            .into_values()
+            .collect();
         let known = rules().dlopen.iter().map(|rule| &rule.by);
-        let known = known.chain(rules().data.iter().flat_map(|rule| &rule.by)).map(|name| stem(name));
+        let known = known
+            .chain(rules().data.iter().flat_map(|rule| &rule.by))
+            .map(|name| stem(name));
         let guesses = known.chain(packages.map(String::as_str));
         names.extend(guesses.map(|name| name.strip_prefix("lib").unwrap_or(name)));
         names.extend(runtime::FIXED_NAMES.into_iter().chain([runtime::SPARE]));
@@ -123,23 +156,45 @@ impl Request {
     }
 
     fn runtime_targets(&self, manifest: &Manifest, lock: &Lock) -> Result<Vec<Target>> {
-        let arches: BTreeSet<&str> = lock.packages.iter().map(|package| package.arch.as_str()).collect();
+        let arches: BTreeSet<&str> = lock
+            .packages
+            .iter()
+            .map(|package| package.arch.as_str())
+            .collect();
         if arches.is_empty() {
-            return Err(with_hint("no package is locked", "add one to `packages` in the manifest"));
+            return Err(with_hint(
+                "no package is locked",
+                "add one to `packages` in the manifest",
+            ));
         }
         let mut plans = Vec::new();
         for arch in arches {
             let catalog = Catalog::new(lock, arch, &manifest.runtime).ok_or_else(|| {
                 let name = &self.lock.shown;
-                with_hint(format!("{name} does not say which libraries its packages have"), self.lock_command())
+                with_hint(
+                    format!("{name} does not say which libraries its packages have"),
+                    self.lock_command(),
+                )
             })?;
             plans.push((arch, Plan::new(catalog, arch)?));
         }
-        let sonames = plans.iter().flat_map(|(_, plan)| plan.linkable()).map(|(soname, _)| soname);
+        let sonames = plans
+            .iter()
+            .flat_map(|(_, plan)| plan.linkable())
+            .map(|(soname, _)| soname);
         let names = runtime::library_names(&sonames.collect());
         let labels = &self.labels;
         let per_arch = plans.iter().map(|(arch, plan)| {
-            Ok((*arch, runtime::Writer { labels, manifest, plan, arch }.targets(&names)?))
+            Ok((
+                *arch,
+                runtime::Writer {
+                    labels,
+                    manifest,
+                    plan,
+                    arch,
+                }
+                .targets(&names)?,
+            ))
         });
         let mut targets = labels.per_cpu(per_arch.collect::<Result<_>>()?);
         targets.extend(runtime::shared_targets(labels));
@@ -155,31 +210,45 @@ impl Request {
             let targets = packages::targets(&self.labels, &manifest, name, arch);
             arches.entry(name).or_default().push((arch, targets));
         }
-        let mut folders: Folders =
-            arches.into_iter().map(|(name, of)| (name.to_owned(), self.labels.per_cpu(of))).collect();
+        let mut folders: Folders = arches
+            .into_iter()
+            .map(|(name, of)| (name.to_owned(), self.labels.per_cpu(of)))
+            .collect();
 
         for name in self.expose.iter().chain(manifest.package.keys()) {
             if !folders.contains_key(name) {
                 let message = self.not_locked(name, lock).to_string();
-                folders.insert(name.clone(), self.all_unavailable(packages::names(&manifest, name), &message));
+                folders.insert(
+                    name.clone(),
+                    self.all_unavailable(packages::names(&manifest, name), &message),
+                );
                 warnings.push(message);
             }
         }
-        let top = self.runtime_targets(&manifest, lock).unwrap_or_else(|error| {
-            self.unavailable_runtime(lock, folders.keys(), &report::explain(&error))
-        });
+        let top = self
+            .runtime_targets(&manifest, lock)
+            .unwrap_or_else(|error| {
+                self.unavailable_runtime(lock, folders.keys(), &report::explain(&error))
+            });
         folders.insert(String::new(), top);
         folders
     }
 
     fn not_locked(&self, name: &str, lock: &Lock) -> anyhow::Error {
-        let near = nearest(name, lock.packages.iter().map(|package| package.name.as_str()), 3);
+        let near = nearest(
+            name,
+            lock.packages.iter().map(|package| package.name.as_str()),
+            3,
+        );
         let or_rename = match near.is_empty() {
             true => String::new(),
             false => format!(", or did you mean {}?", quoted(near)),
         };
         with_hint(
-            format!("`{name}` is exposed or has targets, but is not in {}", self.lock.shown),
+            format!(
+                "`{name}` is exposed or has targets, but is not in {}",
+                self.lock.shown
+            ),
             format!("add it to `packages`{or_rename}"),
         )
     }
@@ -187,9 +256,15 @@ impl Request {
     /// The BUILD file of the repository that offers a package under its bare name.
     fn write_exposed(&self, package: &str, targets: &[Target]) -> Result<()> {
         let alias = |name: &str, actual: &str| {
-            Target::native("alias", name).attr("actual", format!("@{}//{package}:{actual}", self.labels.hub))
+            Target::native("alias", name).attr(
+                "actual",
+                format!("@{}//{package}:{actual}", self.labels.hub),
+            )
         };
-        let mut build: BuildFile = targets.iter().map(|target| alias(target.name(), target.name())).collect();
+        let mut build: BuildFile = targets
+            .iter()
+            .map(|target| alias(target.name(), target.name()))
+            .collect();
         let repository = super::repository_name(package);
         if targets.iter().all(|target| target.name() != repository) {
             build.push(alias(&repository, package));
@@ -205,7 +280,11 @@ pub fn answer(request: Request) -> Result<Reply> {
             .map_err(|_| anyhow!("`{name}` is not a package's name"))
             .context("cannot use `expose`")?;
     }
-    let manifest = request.manifest.as_ref().map(|file| Manifest::load(&file.path)).transpose();
+    let manifest = request
+        .manifest
+        .as_ref()
+        .map(|file| Manifest::load(&file.path))
+        .transpose();
     let lock = Lock::load(&request.lock.path);
     let mut reply = Reply::default();
     let mut folders = match (request.objection(&manifest, &lock), lock) {
@@ -213,13 +292,19 @@ pub fn answer(request: Request) -> Result<Reply> {
         (objection, lock) => {
             let message = objection.unwrap_or_default();
             let (manifest, lock) = (manifest.ok().flatten(), lock.ok().flatten());
-            let folders =
-                request.unavailable_folders(&manifest.unwrap_or_default(), &lock.unwrap_or_default(), &message);
+            let folders = request.unavailable_folders(
+                &manifest.unwrap_or_default(),
+                &lock.unwrap_or_default(),
+                &message,
+            );
             reply.warnings.push(message);
             folders
         }
     };
-    folders.entry(String::new()).or_default().push(request.lock_target());
+    folders
+        .entry(String::new())
+        .or_default()
+        .push(request.lock_target());
     for package in &request.expose {
         request.write_exposed(package, &folders[package])?;
     }

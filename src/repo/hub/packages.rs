@@ -10,7 +10,11 @@ use crate::repo::package::{declared_target, default_target};
 
 /// The names of a package's targets. A declared one takes a default one's place.
 pub fn names<'a>(manifest: &'a Manifest, package: &'a str) -> BTreeSet<&'a str> {
-    let declared = manifest.package.get(package).into_iter().flat_map(|table| table.names());
+    let declared = manifest
+        .package
+        .get(package)
+        .into_iter()
+        .flat_map(|table| table.names());
     declared.chain(DEFAULT_TARGETS).chain([package]).collect()
 }
 

@@ -28,16 +28,29 @@ const MAX_PROGRAM_DEPTH: usize = 12;
 /// The name of each library's C++ target: `libz.so.1` is `z`, unless that is taken or ambiguous.
 pub fn library_names<'a>(sonames: &BTreeSet<&'a str>) -> BTreeMap<&'a str, &'a str> {
     let short = |soname: &'a str| {
-        let taken = |name: &&str| *name == "lock" || FIXED_NAMES.contains(name) || !is_plain_name(name);
-        stem(soname).strip_prefix("lib").filter(|name| !taken(name)).unwrap_or(stem(soname))
+        let taken =
+            |name: &&str| *name == "lock" || FIXED_NAMES.contains(name) || !is_plain_name(name);
+        stem(soname)
+            .strip_prefix("lib")
+            .filter(|name| !taken(name))
+            .unwrap_or(stem(soname))
     };
     let mut uses: BTreeMap<&str, usize> = FIXED_NAMES.map(|name| (name, 1)).into();
     uses.insert("lock", 1);
     for soname in sonames {
         *uses.entry(short(soname)).or_default() += 1;
     }
-    let name = |soname| if uses[short(soname)] == 1 { short(soname) } else { soname };
-    sonames.iter().map(|soname| (*soname, name(soname))).collect()
+    let name = |soname| {
+        if uses[short(soname)] == 1 {
+            short(soname)
+        } else {
+            soname
+        }
+    };
+    sonames
+        .iter()
+        .map(|soname| (*soname, name(soname)))
+        .collect()
 }
 
 /// Actions read this copy of the lock. It lacks the target tables, so editing those reruns none.
@@ -61,8 +74,12 @@ pub fn shared_targets(labels: &Labels) -> [Target; 2] {
     // DT_RPATH, unlike DT_RUNPATH, comes before LD_LIBRARY_PATH.
     let flags = ["-Wl,--disable-new-dtags", "-Wl,--allow-shlib-undefined"].map(str::to_owned);
     [
-        labels.cc_library("_rpath").attr("linkopts", Value::list(flags.into_iter().chain(rpaths))),
-        labels.rule("bundle.bzl", "runtime_bundle_test", "check").attr("bundle", ":runtime"),
+        labels
+            .cc_library("_rpath")
+            .attr("linkopts", Value::list(flags.into_iter().chain(rpaths))),
+        labels
+            .rule("bundle.bzl", "runtime_bundle_test", "check")
+            .attr("bundle", ":runtime"),
     ]
 }
 
@@ -89,13 +106,21 @@ impl Writer<'_> {
                 spare.extend(sources);
             }
         }
-        let parts_of = |keys: &BTreeSet<String>| keys.iter().map(|key| parts[key.as_str()].clone()).collect();
+        let parts_of =
+            |keys: &BTreeSet<String>| keys.iter().map(|key| parts[key.as_str()].clone()).collect();
 
         targets.push(self.bundle("runtime", parts_of(&runtime)));
         targets.push(Target::native("filegroup", SPARE).attr("srcs", Value::list(spare)));
         let headers = self.plan.catalog.header_packages().into_iter();
-        let headers = headers.map(|name| self.labels.in_package(name, self.arch, &default_target("headers")));
-        targets.push(self.labels.cc_library("headers").attr("deps", Value::list(headers)));
+        let headers = headers.map(|name| {
+            self.labels
+                .in_package(name, self.arch, &default_target("headers"))
+        });
+        targets.push(
+            self.labels
+                .cc_library("headers")
+                .attr("deps", Value::list(headers)),
+        );
 
         for (soname, key) in self.plan.linkable() {
             let further = self.plan.closure(vec![key.clone()], &runtime);
@@ -107,7 +132,9 @@ impl Writer<'_> {
             }
             let library = &parts[key.as_str()];
             // Linking by path keeps the library in the bundle, where `$ORIGIN` finds the rest.
-            let target = self.labels.cc_library(library_names[soname])
+            let target = self
+                .labels
+                .cc_library(library_names[soname])
                 .attr("additional_linker_inputs", Value::list([library]))
                 .attr("data", vec![data])
                 .attr("linkopts", vec![format!("$(location {library})")])
@@ -121,18 +148,30 @@ impl Writer<'_> {
         self.labels
             .rule("bundle.bzl", "hub_bundle", name)
             .attr("arch", self.arch)
-            .attr("skip_check", self.manifest.runtime.check_on_build == Some(false))
+            .attr(
+                "skip_check",
+                self.manifest.runtime.check_on_build == Some(false),
+            )
             .attr("lock", LOCK_COPY)
             .attr("deps", deps)
     }
 
     /// The target that puts one entry in the bundle, and the packages' files that it reads.
     fn part(&self, key: &str, entry: &Entry) -> Result<(Target, Vec<String>)> {
-        let rule = |kind| self.labels.rule("bundle_parts.bzl", kind, &format!("_{kind}/{key}")).attr("key", key);
-        let label = |source: &Source, target: &str| self.labels.in_package(source.package, self.arch, target);
+        let rule = |kind| {
+            self.labels
+                .rule("bundle_parts.bzl", kind, &format!("_{kind}/{key}"))
+                .attr("key", key)
+        };
+        let label = |source: &Source, target: &str| {
+            self.labels.in_package(source.package, self.arch, target)
+        };
         Ok(match entry {
             Entry::Library { sources, edits, .. } => {
-                let srcs: Vec<String> = sources.iter().map(|source| label(source, source.path)).collect();
+                let srcs: Vec<String> = sources
+                    .iter()
+                    .map(|source| label(source, source.path))
+                    .collect();
                 let target = rule("bundle_library")
                     .attr("srcs", srcs.clone())
                     .attr("add_needed", edits.add_needed.clone())
@@ -149,10 +188,20 @@ impl Writer<'_> {
                     .and_then(|()| fs::write(&file, bytes))
                     .with_context(|| format!("cannot write {file}"))?;
                 let target = rule("bundle_files").attr("srcs", vec![file.clone()]);
-                (target.attr("path", path.as_str()).attr("roots", vec![file]), Vec::new())
+                (
+                    target.attr("path", path.as_str()).attr("roots", vec![file]),
+                    Vec::new(),
+                )
             }
-            Entry::Data { path, sources, plugins } => {
-                let srcs: BTreeSet<String> = sources.iter().map(|source| label(source, &data_target(path))).collect();
+            Entry::Data {
+                path,
+                sources,
+                plugins,
+            } => {
+                let srcs: BTreeSet<String> = sources
+                    .iter()
+                    .map(|source| label(source, &data_target(path)))
+                    .collect();
                 let roots: BTreeSet<&str> = sources.iter().map(|source| source.path).collect();
                 let target = rule("bundle_files")
                     .attr("srcs", Value::list(&srcs))
