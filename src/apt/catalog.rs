@@ -200,3 +200,28 @@ fn in_parallel<T: Sync, R: Send>(
     });
     results.into_iter().flatten().collect()
 }
+
+#[cfg(test)]
+impl Catalog {
+    /// One unsigned source with this index for amd64.
+    pub(super) fn of(index: &str) -> Self {
+        let source = Source {
+            urls: vec!["file:///repository".into()],
+            suite: "./".into(),
+            components: Vec::new(),
+            priority: 500,
+            trust: super::Trust::Unsigned,
+            ignore_valid_until: false,
+        };
+        let records = tempfile::tempfile().unwrap();
+        let shelf = Shelf {
+            source: 0,
+            arch: "amd64".into(),
+            index: Index::scan(index.as_bytes(), "amd64", records).unwrap(),
+        };
+        Self {
+            suites: vec![Suite::unverified(source, 0)],
+            shelves: vec![shelf],
+        }
+    }
+}

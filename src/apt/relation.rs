@@ -257,3 +257,41 @@ impl fmt::Display for Dependency {
         f.write_str(&parts.join(" | "))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prints_one_spelling_that_reads_back() {
+        for (text, printed) in [
+            ("comgr(>=1.2.0)", "comgr (>= 1.2.0)"),
+            (" a|b ", "a | b"),
+            ("g++:any( <<1:2~a )[ amd64\tarm64 ]", "g++:any (<< 1:2~a) [amd64 arm64]"),
+            ("a (< 1) | a (> 2) | a (3)", "a (<= 1) | a (>= 2) | a (= 3)"),
+        ] {
+            let dependency: Dependency = text.parse().unwrap();
+            assert_eq!(dependency.to_string(), printed);
+            assert_eq!(printed.parse::<Dependency>().unwrap(), dependency);
+        }
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_relation() {
+        let texts = ";a|;a b;a, b;a=1;a (== 1);a (>= );a (1;a:;a [x !y];../a;-a;a\"";
+        for text in texts.split(';') {
+            assert!(text.parse::<Dependency>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn brackets_select_arches() {
+        let applies = |text: &str| text.parse::<Relation>().unwrap().applies_to("arm64");
+        for text in ["a", "a [amd64 arm64]", "a [!amd64]", "a [linux-any]"] {
+            assert!(applies(text), "{text}");
+        }
+        for text in ["a [amd64]", "a [!i386 !arm64]", "a [any-amd64]"] {
+            assert!(!applies(text), "{text}");
+        }
+    }
+}

@@ -117,12 +117,7 @@ impl Source {
 
     /// Fetches and verifies the release file. `place` is for [`Missing`].
     pub(super) fn open(&self, client: &Client, place: usize) -> Result<Suite> {
-        let mut suite = Suite {
-            source: self.clone(),
-            place,
-            release: None,
-            signer: None,
-        };
+        let mut suite = Suite::unverified(self.clone(), place);
         match (self.fetch_release(client)?, &self.trust) {
             (Some(document), _) => {
                 let context = format!("cannot accept its {}", document.name);
@@ -135,7 +130,7 @@ impl Source {
     }
 }
 
-/// A source whose release file has been verified.
+/// A source, and what its release file says.
 pub(super) struct Suite {
     pub source: Source,
     place: usize,
@@ -145,6 +140,15 @@ pub(super) struct Suite {
 }
 
 impl Suite {
+    pub fn unverified(source: Source, place: usize) -> Self {
+        Self {
+            source,
+            place,
+            release: None,
+            signer: None,
+        }
+    }
+
     fn accept(&mut self, client: &Client, document: Document) -> Result<()> {
         let source = &self.source;
         if let Trust::Signed {

@@ -124,3 +124,57 @@ impl fmt::Display for Version {
         f.pad(&self.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// Built from few pieces, so that pairs often share a prefix or differ only in form.
+    fn random_version(random: &mut fastrand::Rng) -> Version {
+        let mut pick = |choices: &str| random.choice(choices.split(' ').collect::<Vec<_>>()).map(String::from).unwrap();
+        loop {
+            let mut text = pick("    0: 1: 01: 10:") + &pick("0 1 1 1 01 9 10");
+            for _ in 0..pick("0 1 2 3 4 6").parse().unwrap() {
+                text += &pick(". . - - + ~ ~ : a Z z 0 00 1 9 10 18446744073709551616");
+            }
+            if let Ok(version) = text.parse() {
+                return version;
+            }
+        }
+    }
+
+    /// If dpkg agrees on each pair of neighbours in a sorted list, it agrees on every pair.
+    #[test]
+    fn order_agrees_with_dpkg() {
+        let full = std::env::var_os("RULES_ACCEL_FULL").is_some();
+        let mut random = fastrand::Rng::with_seed(1);
+        let count = if full { 20_000 } else { 1_000 };
+        let mut versions: Vec<_> = (0..count).map(|_| random_version(&mut random)).collect();
+        versions.sort();
+        for (a, b) in versions.iter().zip(&versions[1..]) {
+            let relation = if a == b { "eq" } else { "lt" };
+            let arguments = ["--compare-versions", a.as_str(), relation, b.as_str()];
+            let Ok(status) = Command::new("dpkg").args(arguments).status() else {
+                assert!(!std::path::Path::new("/etc/debian_version").exists());
+                return;
+            };
+            assert!(status.success(), "dpkg denies {a} {relation} {b}");
+        }
+    }
+
+    #[test]
+    fn upstream_drops_the_epoch_and_the_last_revision() {
+        for (text, upstream) in [("1:2.4-3", "2.4"), ("2.26.0", "2.26.0"), ("1-a-2", "1-a")] {
+            assert_eq!(text.parse::<Version>().unwrap().upstream(), upstream);
+        }
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_version() {
+        for text in ["", "1 2", "a:1", ":1", "1:", "1-", "-1", "..", "1/2", "1é"] {
+            assert!(text.parse::<Version>().is_err(), "{text}");
+        }
+    }
+}

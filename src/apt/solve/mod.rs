@@ -3,6 +3,8 @@
 mod explain;
 mod graph;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
