@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufRead, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail};
@@ -14,7 +14,6 @@ use super::relation::is_name;
 use super::stanza::{Field, Stanza};
 use crate::limits::{INDEX_NAMES, INDEX_SIZE, LINE_LENGTH};
 
-const CHUNK: usize = 256 << 10;
 const CANNOT_SPILL: &str = "cannot write a temporary file";
 
 /// The stanzas of one index that suit one arch.
@@ -41,10 +40,10 @@ fn key(name: &[u8]) -> u32 {
 
 impl Index {
     /// Scans decompressed text. `records` is an empty file that the index keeps.
-    pub fn scan(input: impl Read, arch: &str, records: File) -> Result<Self> {
+    pub fn scan(input: impl BufRead, arch: &str, records: File) -> Result<Self> {
         let mut scanner = Scanner {
             arch,
-            out: BufWriter::with_capacity(CHUNK, &records),
+            out: BufWriter::with_capacity(256 << 10, &records),
             tables: Tables::default(),
             values: Default::default(),
             open: None,
@@ -93,13 +92,13 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    fn read(&mut self, mut input: impl Read) -> Result<()> {
+    fn read(&mut self, mut input: impl BufRead) -> Result<()> {
         let max_size = INDEX_SIZE.get()?;
-        let mut chunk = vec![0; CHUNK];
         let mut unfinished = Vec::new();
         let mut total = 0;
         loop {
-            let count = input.read(&mut chunk)?;
+            let chunk = input.fill_buf()?;
+            let count = chunk.len();
             if count == 0 {
                 return self.take_line(&unfinished);
             }
@@ -108,7 +107,7 @@ impl Scanner<'_> {
                 return Err(INDEX_SIZE.exceeded(max_size));
             }
             let mut start = 0;
-            for end in memchr::memchr_iter(b'\n', &chunk[..count]) {
+            for end in memchr::memchr_iter(b'\n', chunk) {
                 if unfinished.is_empty() {
                     self.take_line(&chunk[start..end])?;
                 } else {
@@ -118,7 +117,8 @@ impl Scanner<'_> {
                 }
                 start = end + 1;
             }
-            unfinished.extend_from_slice(&chunk[start..count]);
+            unfinished.extend_from_slice(&chunk[start..]);
+            input.consume(count);
             self.check_length(unfinished.len())?;
         }
     }

@@ -9,6 +9,8 @@ use pgp::types::KeyDetails;
 use crate::report::with_hint;
 use crate::text;
 
+const ARMOUR: &str = "-----BEGIN PGP ";
+
 /// Public keys.
 #[derive(Debug, Clone)]
 pub struct Keyring {
@@ -89,12 +91,11 @@ pub(super) fn read_signatures(bytes: &[u8]) -> Result<Vec<Signature>> {
 
 /// Skips packets that cannot be read, as gpgv does: one key of a new kind must not spoil the rest.
 fn read_packets(bytes: &[u8]) -> Result<Vec<Packet>> {
-    let binary = match bytes {
-        // A packet starts with its top bit set, and so does a byte-order mark.
-        [0x80..0xef, ..] => bytes.to_vec(),
-        _ => {
-            dearmor(&text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into()))?
-        }
+    let text = text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into());
+    let binary = if text.contains(ARMOUR) {
+        dearmor(&text)?
+    } else {
+        bytes.to_vec()
     };
     let packets = PacketParser::new(&binary[..]).take(binary.len());
     Ok(packets.flatten().collect())
@@ -103,7 +104,7 @@ fn read_packets(bytes: &[u8]) -> Result<Vec<Packet>> {
 /// Decodes every armoured block, whatever its indentation and the text around it.
 fn dearmor(text: &str) -> Result<Vec<u8>> {
     let mut binary = Vec::new();
-    for block in text.split("-----BEGIN PGP ").skip(1) {
+    for block in text.split(ARMOUR).skip(1) {
         let Some((block, _)) = block.split_once("-----END PGP ") else {
             bail!("its armour is cut short");
         };

@@ -267,7 +267,10 @@ mod tests {
         for (text, printed) in [
             ("comgr(>=1.2.0)", "comgr (>= 1.2.0)"),
             (" a|b ", "a | b"),
-            ("g++:any( <<1:2~a )[ amd64\tarm64 ]", "g++:any (<< 1:2~a) [amd64 arm64]"),
+            (
+                "g++:any( <<1:2~a )[ amd64\tarm64 ]",
+                "g++:any (<< 1:2~a) [amd64 arm64]",
+            ),
             ("a (< 1) | a (> 2) | a (3)", "a (<= 1) | a (>= 2) | a (= 3)"),
         ] {
             let dependency: Dependency = text.parse().unwrap();

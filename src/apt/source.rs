@@ -1,7 +1,6 @@
 //! One apt repository: where it is, and fetching its verified indexes.
 
 use std::fmt;
-use std::fs::File;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
@@ -12,7 +11,7 @@ use super::index::Index;
 use super::keyring::read_signatures;
 use super::release::{Listed, Release};
 use super::trust::{Trust, verify};
-use crate::archive::decompress;
+use crate::archive::decompressed;
 use crate::limits::INDEX_SIZE;
 use crate::net::{Client, Download, redact};
 use crate::report::{warn, with_hint};
@@ -94,7 +93,19 @@ impl Source {
     }
 
     fn fetch_release(&self, client: &Client) -> Result<Option<Document>> {
-        if let Some(bytes) = client.get(&self.suite_urls("InRelease"))? {
+        let signed = match client.get(&self.suite_urls("InRelease")) {
+            // A storage bucket that may not be listed says this of a file that it does not have.
+            Err(error) if format!("{error:#}").contains("403 Forbidden") => {
+                return self
+                    .fetch_bare_release(client)
+                    .ok()
+                    .flatten()
+                    .ok_or(error)
+                    .map(Some);
+            }
+            answer => answer?,
+        };
+        if let Some(bytes) = signed {
             let Ok((message, _)) = CleartextSignedMessage::from_armor(&bytes[..]) else {
                 return Err(with_hint(
                     "its InRelease is not one whole signed message",
@@ -107,6 +118,10 @@ impl Source {
                 signatures: Some(message.signatures().to_vec()),
             }));
         }
+        self.fetch_bare_release(client)
+    }
+
+    fn fetch_bare_release(&self, client: &Client) -> Result<Option<Document>> {
         let text = client.get(&self.suite_urls("Release"))?;
         Ok(text.map(|text| Document {
             name: "Release",
@@ -264,7 +279,7 @@ impl Suite {
         let records = tempfile::tempfile_in(client.cache_dir())
             .or_else(|_| tempfile::tempfile())
             .context("cannot create a temporary file")?;
-        Index::scan(decompress(File::open(file.path)?)?, arch, records).map(Some)
+        decompressed(&file.path, |text| Index::scan(text, arch, records)).map(Some)
     }
 }
 

@@ -133,7 +133,12 @@ mod tests {
 
     /// Built from few pieces, so that pairs often share a prefix or differ only in form.
     fn random_version(random: &mut fastrand::Rng) -> Version {
-        let mut pick = |choices: &str| random.choice(choices.split(' ').collect::<Vec<_>>()).map(String::from).unwrap();
+        let mut pick = |choices: &str| {
+            random
+                .choice(choices.split(' ').collect::<Vec<_>>())
+                .map(String::from)
+                .unwrap()
+        };
         loop {
             let mut text = pick("    0: 1: 01: 10:") + &pick("0 1 1 1 01 9 10");
             for _ in 0..pick("0 1 2 3 4 6").parse().unwrap() {

@@ -19,6 +19,7 @@ mod xz;
 pub(crate) mod zipped;
 
 pub use codec::decompress;
+pub use read::decompressed;
 
 /// What kind of thing a member is.
 #[derive(Debug, Clone, PartialEq, Eq)]

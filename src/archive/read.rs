@@ -22,22 +22,30 @@ pub(crate) type Each<'a> = dyn FnMut(&Member, &mut dyn BufRead) -> Result<()> + 
 /// Calls `each` on every member, in the archive's order.
 pub(super) fn members(archive: &Path, each: &mut Each) -> Result<()> {
     let file = open(archive)?;
-    let mut region = Region {
-        file: &file,
-        start: 0,
-        end: file.metadata()?.len(),
-    };
+    let mut region = Region::whole(&file)?;
     match &region.array(0).unwrap_or([0; 8]) {
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return Zip::new(file)?.members(each),
         b"!<arch>\n" => region = deb_payload(region)?,
         _ => {}
     }
+    pipe::with(parts(region), |pipe| tarball::members(pipe, each))
+}
+
+/// Lends `reader` a file's decompressed content, which other threads decode ahead of it.
+pub fn decompressed<T>(
+    path: &Path,
+    reader: impl FnOnce(&mut dyn BufRead) -> Result<T>,
+) -> Result<T> {
+    let file = open(path)?;
+    pipe::with(parts(Region::whole(&file)?), |pipe| reader(pipe))
+}
+
+fn parts(region: Region<'_>) -> Vec<Part<'_>> {
     let whole = Part {
         size: None,
         open: Box::new(move || Ok(decompress(region)?)),
     };
-    let parts = xz::parts(region).unwrap_or_else(|| vec![whole]);
-    pipe::with(parts, |pipe| tarball::members(pipe, each))
+    xz::parts(region).unwrap_or_else(|| vec![whole])
 }
 
 pub(crate) fn open(archive: &Path) -> Result<File> {
@@ -80,7 +88,12 @@ pub(super) struct Region<'a> {
     end: u64,
 }
 
-impl Region<'_> {
+impl<'a> Region<'a> {
+    fn whole(file: &'a File) -> io::Result<Self> {
+        let (start, end) = (0, file.metadata()?.len());
+        Ok(Self { file, start, end })
+    }
+
     pub fn len(self) -> u64 {
         self.end - self.start
     }

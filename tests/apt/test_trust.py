@@ -175,8 +175,6 @@ def test_a_subkey_appended_to_another_key_does_not(signed, gpg, key):
     signed.both_refuse("not bound")
 
 
-
-
 @pytest.mark.parametrize("expiries", [None, ("1y", "never"), ("never", "1y")], ids=["key", "its primary", "subkey"])
 def test_expired(signed, gpg, expiries):
     signed.sign(gpg.key_with_subkey(*expiries) if expiries else gpg.key(expiry="1y"))

@@ -29,7 +29,8 @@ impl Entry {
     fn stanza(&self) -> String {
         let list = |list: &[Dependency]| list.iter().map(|d| format!("{d},")).collect::<String>();
         let (name, version, hash) = (&self.name, &self.version, "0".repeat(64));
-        let [depends, conflicts, provides] = [&self.depends, &self.conflicts, &self.provides].map(|it| list(it));
+        let [depends, conflicts, provides] =
+            [&self.depends, &self.conflicts, &self.provides].map(|it| list(it));
         format!(
             "Package: {name}\nVersion: {version}\nFilename: a\nSHA256: {hash}\n\
              Depends: {depends}\nConflicts: {conflicts}\nProvides: {provides}\n\n"
@@ -42,7 +43,13 @@ fn relations(random: &mut Rng, most: usize, width: usize, bounds: &[&str]) -> Ve
     let mut list = Vec::new();
     for _ in 0..random.usize(0..=most) {
         let alternatives: Vec<String> = (0..random.usize(1..=width))
-            .map(|_| format!("p{} {}", random.usize(0..=NAMES), random.choice(bounds).unwrap()))
+            .map(|_| {
+                format!(
+                    "p{} {}",
+                    random.usize(0..=NAMES),
+                    random.choice(bounds).unwrap()
+                )
+            })
             .collect();
         list.push(alternatives.join("|").parse().unwrap());
     }
@@ -113,7 +120,11 @@ fn solves_exactly_what_can_be_solved_and_keeps_pins_where_it_can() {
         let keeps_pins = |set: &Vec<&Entry>| {
             (set.iter()).all(|e| request.pins.get(&e.name).is_none_or(|v| *v == e.version))
         };
-        assert_eq!(keeps_pins(ours), solutions.iter().any(keeps_pins), "seed {seed}");
+        assert_eq!(
+            keeps_pins(ours),
+            solutions.iter().any(keeps_pins),
+            "seed {seed}"
+        );
     }
     assert!(outcomes.iter().all(|count| *count > 100), "{outcomes:?}");
 }
