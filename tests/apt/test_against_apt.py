@@ -33,7 +33,7 @@ class Apt:
     def solve(self, *roots):
         argv = ["apt-get", "-s", "--no-install-recommends", "install", *roots]
         result = subprocess.run(argv, env=self.env, capture_output=True, text=True)
-        return dict(re.findall(r"^Inst (\S+) \((\S+)", result.stdout, re.M)) if result.returncode == 0 else None
+        return dict(re.findall(r"^Inst (\S+) \((\S+)", result.stdout, re.MULTILINE)) if result.returncode == 0 else None
 
     def confirms(self, packages):
         """Given just these, apt adds nothing and finds no conflict."""
@@ -50,7 +50,7 @@ def test_random_roots(project, mirror, tmp_path):
     source = f'[[source]]\nurls = ["{mirror.as_uri()}"]\nsuite = "trixie"\ncomponents = ["main"]\n'
     source += f'keyring = "{inputs.DEBIAN_KEYRING}"\n'
     index = (mirror / "dists/trixie/main/binary-amd64/Packages").read_text()
-    names = sorted(set(re.findall(r"^Package: (\S+)", index, re.M)))
+    names = sorted(set(re.findall(r"^Package: (\S+)", index, re.MULTILINE)))
     assert project.solve(*ROCM, sources=source) == apt.solve(*ROCM)
 
     solved = identical = 0

@@ -58,7 +58,7 @@ fn relations(random: &mut Rng, most: usize, width: usize, bounds: &[&str]) -> Ve
 
 fn repository(random: &mut Rng) -> Vec<Entry> {
     let bounds = ["", "", "(>= 1)", "(<< 1)"];
-    let entry = |number| Entry {
+    let entry = |number: usize| Entry {
         name: format!("p{}", number / VERSIONS),
         version: (number % VERSIONS).to_string().parse().unwrap(),
         depends: relations(random, 3, 2, &bounds),
