@@ -39,12 +39,12 @@ impl FromStr for Version {
 
     fn from_str(text: &str) -> Result<Self> {
         let (epoch, upstream, revision) = split(text);
-        let is_number = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+        let is_number = |part: &str| !part.starts_with(['+', '-']) && part.parse::<i32>().is_ok();
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".+~-:".contains(c);
         let fault = if !text.chars().all(is_allowed) {
             "only letters, digits and `.+~-:` are allowed"
         } else if !epoch.is_none_or(is_number) {
-            "the epoch, before the colon, must be a number"
+            "the epoch, before the colon, must be a small number"
         } else if !upstream.starts_with(|c: char| c.is_ascii_alphanumeric()) {
             "it must start with a digit or a letter"
         } else if revision.is_some_and(|part| part.is_empty() || part.contains(':')) {
@@ -161,11 +161,11 @@ mod tests {
         for (a, b) in versions.iter().zip(&versions[1..]) {
             let relation = if a == b { "eq" } else { "lt" };
             let arguments = ["--compare-versions", a.as_str(), relation, b.as_str()];
-            let Ok(status) = Command::new("dpkg").args(arguments).status() else {
+            let Ok(output) = Command::new("dpkg").args(arguments).output() else {
                 assert!(!std::path::Path::new("/etc/debian_version").exists());
                 return;
             };
-            assert!(status.success(), "dpkg denies {a} {relation} {b}");
+            assert!(output.status.success(), "dpkg denies {a} {relation} {b}");
         }
     }
 

@@ -32,7 +32,7 @@ class Apt:
 
     def solve(self, *roots):
         argv = ["apt-get", "-s", "--no-install-recommends", "install", *roots]
-        result = subprocess.run(argv, env=self.env, capture_output=True, text=True)
+        result = subprocess.run(argv, env=self.env, capture_output=True, text=True, check=False)
         return dict(re.findall(r"^Inst (\S+) \((\S+)", result.stdout, re.MULTILINE)) if result.returncode == 0 else None
 
     def confirms(self, packages):

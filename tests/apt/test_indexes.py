@@ -35,7 +35,9 @@ def test_each_compression_alone(project, compression):
 
 def test_stanzas_that_straddle_xz_blocks(project):
     index = "".join(stanza(f"p{n}", Depends=f"p{n + 1}" if n < 300 else "", Description="x" * 9000) for n in range(301))
-    packed = subprocess.run(["xz", "-0", "--block-size=1100001"], input=index.encode(), capture_output=True).stdout
+    packed = subprocess.run(
+        ["xz", "-0", "--block-size=1100001"], input=index.encode(), capture_output=True, check=False
+    ).stdout
     assert len(project.solve("p0", sources=flat(project, packed, "Packages.xz"))) == 301
 
 

@@ -21,7 +21,7 @@ class Gpg:
     def __call__(self, *args, at=SIGNED, data=b""):
         options = ["--homedir", self.home, "--batch", "--yes", "--faked-system-time", f"{at}!"]
         options += ["--pinentry-mode", "loopback", "--passphrase", "", "--no-auto-check-trustdb"]
-        result = subprocess.run(["gpg", *options, *args], input=data, capture_output=True)
+        result = subprocess.run(["gpg", *options, *args], input=data, capture_output=True, check=False)
         assert result.returncode == 0, result.stderr.decode()
         return result.stdout
 
@@ -86,7 +86,7 @@ class Signed:
         """Reads gpgv's status lines as apt does: one good signature and no bad one."""
         names = ["InRelease"] if (self.folder / "InRelease").exists() else ["Release.gpg", "Release"]
         argv = ["gpgv", "--homedir", self.gpg.home, "--status-fd=1", "--weak-digest=SHA1", "--keyring", self.keyring]
-        status = subprocess.run([*argv, *names], cwd=self.folder, capture_output=True, text=True).stdout
+        status = subprocess.run([*argv, *names], cwd=self.folder, capture_output=True, text=True, check=False).stdout
         return "] GOODSIG" in status and "] BADSIG" not in status
 
     def lock(self, status=0, extra=""):
