@@ -12,6 +12,7 @@ mod pipe;
 mod publish;
 pub(crate) mod read;
 pub(crate) mod select;
+mod sparse;
 pub(crate) mod stage;
 mod tarball;
 mod unpack;
@@ -79,5 +80,6 @@ pub fn visit(
     each: &mut dyn FnMut(&Member, &mut dyn Read) -> Result<()>,
 ) -> Result<()> {
     read::members(archive, &mut |member, content| each(member, content))
+        .map(drop)
         .with_context(|| format!("cannot read {}", archive.display()))
 }

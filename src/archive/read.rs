@@ -19,12 +19,14 @@ pub(crate) use super::pipe::read_buffered;
 /// Receives a member and its content.
 pub(crate) type Each<'a> = dyn FnMut(&Member, &mut dyn BufRead) -> Result<()> + 'a;
 
-/// Calls `each` on every member, in the archive's order.
-pub(super) fn members(archive: &Path, each: &mut Each) -> Result<()> {
+/// Calls `each` on every member, in the archive's order. Returns any warning.
+pub(super) fn members(archive: &Path, each: &mut Each) -> Result<Option<String>> {
     let file = open(archive)?;
     let mut region = Region::whole(&file)?;
     match &region.array(0).unwrap_or([0; 8]) {
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return Zip::new(file)?.members(each),
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
+            return Zip::new(file)?.members(each).map(|()| None);
+        }
         b"!<arch>\n" => region = deb_payload(region)?,
         _ => {}
     }

@@ -10,13 +10,15 @@ use tar::{Entry, EntryType};
 use super::codec::{cut_short, damaged};
 use super::pipe::{CHUNK, Pipe};
 use super::read::{Budget, Each, refused};
+use super::sparse::Sparse;
 use super::{Kind, Member, path};
 use crate::limits::LINE_LENGTH;
 use crate::report::with_hint;
 
 const BLOCK: usize = 512;
 
-pub(super) fn members(pipe: &mut Pipe, each: &mut Each) -> Result<()> {
+/// Returns any warning.
+pub(super) fn members(pipe: &mut Pipe, each: &mut Each) -> Result<Option<String>> {
     if let Err(error) = ensure_tar(pipe.fill_buf()?) {
         // A damaged bzip2 block yields nonsense first, and its checksum only afterwards.
         io::copy(&mut pipe.take(1 << 20), &mut io::sink())?;
@@ -33,6 +35,7 @@ pub(super) fn members(pipe: &mut Pipe, each: &mut Each) -> Result<()> {
         failure: &failure,
     });
     let mut entries = archive.entries_with_seek()?;
+    let mut warning = None;
     loop {
         allowance.set(longest_header.max(BLOCK as u64));
         let Some(entry) = entries.next() else { break };
@@ -44,17 +47,33 @@ pub(super) fn members(pipe: &mut Pipe, each: &mut Each) -> Result<()> {
             budget.bytes.add(entry.size())?;
             continue;
         }
-        let member = describe(&entry)?;
-        if member.kind != Kind::File {
-            budget.bytes.add(entry.size())?;
+        let sparse = Sparse::of(&mut entry)?;
+        let name = sparse.as_ref().and_then(|sparse| sparse.name.clone());
+        let name = name.unwrap_or_else(|| entry.path_bytes().into_owned());
+        let mut member = describe(&entry, &name)?;
+        if warning.is_none() && str::from_utf8(&name).is_err() {
+            let first = &member.path;
+            warning = Some(format!(
+                "bytes of names that are not UTF-8 became %XX, as in `{first}`"
+            ));
         }
-        if let Some(what) = unsupported(&mut entry)? {
+        let stored = entry.size();
+        if member.kind != Kind::File {
+            budget.bytes.add(stored)?;
+            budget.deliver(&member, &mut io::empty(), each)?;
+        } else if let Some(what) = unsupported(kind) {
             budget.deliver(&member, &mut refused(what), each)?;
         } else if kind.is_gnu_sparse() {
             budget.deliver(&member, &mut BufReader::with_capacity(CHUNK, entry), each)?;
+        } else if let Some(sparse) = sparse {
+            budget.bytes.add(stored.saturating_sub(sparse.size))?;
+            member.size = sparse.size;
+            let content = sparse.expand(BufReader::new(entry));
+            let content = content.with_context(|| format!("at member `{}`", member.path))?;
+            budget.deliver(&member, &mut BufReader::with_capacity(CHUNK, content), each)?;
         } else {
             let mut pipe = pipe.borrow_mut();
-            budget.deliver(&member, &mut (&mut **pipe).take(member.size), each)?;
+            budget.deliver(&member, &mut (&mut **pipe).take(stored), each)?;
         }
     }
     // The stream's checksum comes after the padding.
@@ -63,7 +82,7 @@ pub(super) fn members(pipe: &mut Pipe, each: &mut Each) -> Result<()> {
         budget.bytes.add(padding as u64)?;
         pipe.consume(padding);
     }
-    Ok(())
+    Ok(warning)
 }
 
 /// Tells a file of some other kind, such as an error page, from a damaged tarball.
@@ -84,9 +103,8 @@ fn ensure_tar(start: &[u8]) -> Result<()> {
     ))
 }
 
-fn describe(entry: &Entry<impl Read>) -> Result<Member> {
-    let name = entry.path_bytes();
-    let path = path::normalise(&name)?;
+fn describe(entry: &Entry<impl Read>, name: &[u8]) -> Result<Member> {
+    let path = path::normalise(name)?;
     let target = entry.link_name_bytes().unwrap_or_default();
     let in_link = || format!("at link `{path}`");
     let kind = match entry.header().entry_type() {
@@ -109,19 +127,13 @@ fn describe(entry: &Entry<impl Read>) -> Result<Member> {
     })
 }
 
-fn unsupported(entry: &mut Entry<impl Read>) -> Result<Option<&'static str>> {
-    use EntryType::*;
-    Ok(match entry.header().entry_type() {
-        Char | Block => Some("a device"),
-        Fifo => Some("a named pipe"),
-        Regular | Continuous => {
-            let mut fields = entry.pax_extensions()?.into_iter().flatten().flatten();
-            let sparse = fields.any(|field| field.key_bytes().starts_with(b"GNU.sparse."));
-            sparse.then_some("a sparse file in pax format (GNU format is supported)")
-        }
-        Directory | Symlink | Link | GNUSparse => None,
+fn unsupported(kind: EntryType) -> Option<&'static str> {
+    match kind {
+        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => None,
+        EntryType::Char | EntryType::Block => Some("a device"),
+        EntryType::Fifo => Some("a named pipe"),
         _ => Some("of an unknown type"),
-    })
+    }
 }
 
 /// The stream as the `tar` crate sees it, unaware of the content that was read behind its back.

@@ -17,7 +17,7 @@ pub(super) fn run(archive: &Path, out: &Path, options: &Options) -> Result<Unpac
     let mut stage = Stage::new(out)?;
     let mut listing = Listing::new();
     let mut ordinals = 0..;
-    read::members(archive, &mut |member, content| {
+    let warning = read::members(archive, &mut |member, content| {
         let ordinal = ordinals.next().unwrap_or_default();
         let node = take(member, ordinal, content, &listing, &selection, &mut stage)?;
         listing.insert(member.path.as_str().into(), node);
@@ -27,7 +27,7 @@ pub(super) fn run(archive: &Path, out: &Path, options: &Options) -> Result<Unpac
     let links = links::resolve(&listing, &selection, &mut stage)?;
     drop(listing);
     fetch(archive, links.wanted, &mut stage)?;
-    warnings.extend(links.warnings);
+    warnings.extend(warning.into_iter().chain(links.warnings));
     let members = stage.publish()?;
     Ok(Unpacked { members, warnings })
 }

@@ -170,6 +170,7 @@ def test_a_name_that_the_disk_cannot_hold(unpack):
 def test_bytes_that_are_not_utf8_are_escaped(unpack):
     files = {"caf\udce9": "x", "link": Symlink("caf\udce9")}
     assert unpack(tarball(files)) == {"caf%E9": b"x", "link": "-> caf%E9"}
+    assert "not UTF-8" in unpack.stderr
 
 
 def test_the_last_of_two_members_with_one_name_wins(unpack):
@@ -185,19 +186,20 @@ def test_the_last_of_two_members_with_one_name_wins(unpack):
     assert unpack(tarball(files)) == {"a": b"new", "b": b"old", "c": b"file", "d": "-> a"}
 
 
-@pytest.mark.parametrize("flags", [["--format=gnu"], ["--format=pax"], ["--format=pax", "--sparse-version=0.1"]])
-def test_sparse_members(unpack, tmp_path, flags):
+@pytest.mark.parametrize(
+    "command",
+    ["tar -cS --format=gnu", "bsdtar -cf -", *(f"tar -cSH pax --sparse-version={v}" for v in ["0.0", "0.1", "1.0"])],
+)
+def test_sparse_members(unpack, tmp_path, command):
     with open(tmp_path / "holes", "wb") as file:
         for offset in range(1, 60):
             file.seek(offset << 14)
             file.write(b"data %d" % offset)
         file.truncate(2 << 20)
     (tmp_path / "after").write_text("x")
-    data = subprocess.check_output(["tar", "-cS", *flags, "holes", "after"], cwd=tmp_path)
-    if "--format=pax" in flags:
-        assert "sparse" in unpack.fails(data)
-    else:
-        assert unpack(data) == {"holes": (tmp_path / "holes").read_bytes(), "after": b"x"}
+    data = subprocess.check_output([*command.split(), "holes", "after"], cwd=tmp_path)
+    assert len(data) < 1 << 20
+    assert unpack(data) == {"holes": (tmp_path / "holes").read_bytes(), "after": b"x"}
 
 
 def test_runs_of_zeros_become_holes(unpack):
