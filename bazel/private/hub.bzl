@@ -2,6 +2,7 @@
 
 load(":archive.bzl", "locked_package", "simple_repository")
 load(":lock_file.bzl", "read_lock")
+load(":locked_wheels.bzl", "declare_locked_wheels")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
 
 visibility("public")
@@ -67,6 +68,7 @@ def declare_packages(name, lock):
     """
     if not lock:
         return
+    declare_locked_wheels(name, lock)
     manifest = lock.get("manifest") or {}
     for package in {(package["name"], package["arch"]): package for package in lock["packages"]}.values():
         table = manifest.get("package", {}).get(package["name"], {})

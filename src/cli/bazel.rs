@@ -36,6 +36,7 @@ enum Request {
     Targets(repo::package::Request),
     Hub(repo::hub::Request),
     Wheels(repo::wheels::Request),
+    InstallWheel(repo::wheels::install::Request),
     // From actions, which write `out`.
     Agree(extend::Agree),
     Extend(extend::Extend),
@@ -82,6 +83,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Request::Targets(request) => repo::package::answer(request)?,
         Request::Hub(request) => repo::hub::answer(request)?,
         Request::Wheels(request) => repo::wheels::answer(request)?,
+        // An action prints no reply, since Bazel would show it.
+        Request::InstallWheel(request) => {
+            return repo::wheels::install::run(request).map(|()| ExitCode::SUCCESS);
+        }
     };
     report::output(serde_json::to_string(&reply)?)?;
     Ok(ExitCode::SUCCESS)

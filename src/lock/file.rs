@@ -183,7 +183,7 @@ impl Lock {
             (package.validate()).with_context(|| format!("package `{}`", package.name))?;
         }
         for wheel in &self.wheels {
-            names::check_file_name(&wheel.filename)
+            (wheel.validate())
                 .and_then(|()| {
                     validate_pin(&wheel.name, &wheel.version, &wheel.urls, &wheel.sha256)
                 })

@@ -95,8 +95,7 @@ impl Stage<'_> {
         let mut kept_wheels = old.wheels.clone();
         kept_wheels.retain(|it| !self.update.moves(&it.name));
         let offered = release.map(|it| it.wheels()).unwrap_or_default();
-        lock.wheels =
-            wheel::pin::resolve(self.client, manifest, &offered, &kept_wheels, self.scan)?;
+        lock.wheels = wheel::pin::resolve(self.client, manifest, &offered, &kept_wheels)?;
 
         // Mistakes come to light before the long download.
         self.update.check(old, &lock)?;

@@ -37,7 +37,7 @@ pub fn manifest(manifest: &mut Manifest) -> Result<()> {
             *prefix = names::prefix(prefix).with_context(|| format!("in [package.{name}]"))?;
         }
     }
-    Ok(())
+    crate::wheel::pin::normalise(manifest)
 }
 
 /// Normalises a list whose order and repeats mean nothing.

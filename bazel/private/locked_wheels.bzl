@@ -1,0 +1,52 @@
+"""The repositories of a lock's wheels."""
+
+load(":run.bzl", "reproducible", "run_tool", "tool_path")
+load(":wheel_download.bzl", "DOWNLOAD_FOLDER", "GITHUB_API_URL", "start_download")
+
+visibility("//...")
+
+def _locked_wheel_impl(rctx):
+    tool_path(rctx)
+    download = DOWNLOAD_FOLDER + "/download"
+    start_download(rctx, rctx.attr.urls, download, rctx.attr.sha256, rctx.attr.authorised).wait()
+    run_tool(rctx, "wheels", {"locked": {"download": download, "member": rctx.attr.member or None, "filename": rctx.attr.filename}})
+    rctx.delete(DOWNLOAD_FOLDER)
+    return reproducible(rctx)
+
+_locked_wheel = repository_rule(
+    implementation = _locked_wheel_impl,
+    attrs = {
+        "authorised": attr.string_list(doc = "Those of `urls` that get GITHUB_TOKEN."),
+        "filename": attr.string(mandatory = True),
+        "member": attr.string(doc = "The wheel's path, if `urls` serve a zip."),
+        "sha256": attr.string(mandatory = True),
+        "urls": attr.string_list(mandatory = True),
+    },
+)
+
+def _repository_name(hub_name, filename):
+    """Mirrors src/repo/wheels/hub.rs."""
+    return "{}_{}".format(hub_name, filename.removesuffix(".whl").replace("+", "_").replace("!", "_"))
+
+def declare_locked_wheels(hub_name, lock):
+    """Declares one lazily fetched repository for each wheel of a decoded lock.
+
+    Args:
+        hub_name: The hub's name.
+        lock: The decoded lock.
+    """
+    apis = {
+        table["name"]: table.get("github_api_url", GITHUB_API_URL).rstrip("/") + "/"
+        for table in (lock.get("manifest") or {}).get("wheel", [])
+        if "github" in table
+    }
+    for wheel in lock.get("wheels", []):
+        api = apis.get(wheel["name"])
+        _locked_wheel(
+            name = _repository_name(hub_name, wheel["filename"]),
+            filename = wheel["filename"],
+            member = wheel.get("member", ""),
+            urls = wheel["urls"],
+            sha256 = wheel["sha256"],
+            authorised = [url for url in wheel["urls"] if api and url.startswith(api)],
+        )

@@ -1,0 +1,94 @@
+"""Installs wheels in build actions."""
+
+load("@rules_python//python:py_library.bzl", "py_library")
+load(":run.bzl", "PROTOCOL")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE", "run_action")
+
+visibility("public")
+
+def _install(ctx, kind, fields, inputs, out):
+    request = ctx.actions.declare_file(ctx.label.name + ".request.json")
+    fields = fields | {"out": out.path}
+    ctx.actions.write(request, json.encode({"protocol": PROTOCOL, "request": {"install_wheel": {kind: fields}}}))
+    run_action(ctx, "AccelInstallWheel", ["bazel", request.path], inputs + [request], [out], "Installing %{label}")
+
+def _installed_path(file):
+    """Where a file from rules_python's `pip` or a `py_import`'s folder belongs; None for any other."""
+    _, marker, rest = ("/" + file.short_path).rpartition("/site-packages/")
+    if marker:
+        return rest
+    return "" if file.is_directory else None
+
+def _unpacked_wheel_impl(ctx):
+    wheels = {ctx.file.wheel: None}
+    copies = {}
+    for dep in ctx.attr.wheel_deps:
+        files = depset(transitive = [dep[DefaultInfo].files, dep[DefaultInfo].default_runfiles.files]).to_list()
+        installed = {file: _installed_path(file) for file in files if _installed_path(file) != None}
+        packed = {file: None for file in files if file.extension == "whl" and file not in installed}
+        if files and not installed and not packed:
+            fail("{} in wheel_deps holds no wheel and nothing under site-packages/. ".format(dep.label) +
+                 "Put a zip in zip_deps, and a library in deps.")
+        wheels |= packed
+        copies |= installed
+
+    out = ctx.actions.declare_directory(ctx.label.name)
+    fields = {
+        "wheels": [file.path for file in wheels],
+        "zips": [file.path for file in ctx.files.zip_deps],
+        "copies": [[file.path, path] for file, path in copies.items()],
+    }
+    _install(ctx, "together", fields, wheels.keys() + ctx.files.zip_deps + copies.keys(), out)
+    runfiles = ctx.runfiles([out]).merge_all([dep[DefaultInfo].data_runfiles for dep in ctx.attr.wheel_deps])
+    return [DefaultInfo(files = depset([out]), runfiles = runfiles)]
+
+_unpacked_wheel = rule(
+    implementation = _unpacked_wheel_impl,
+    attrs = {
+        "wheel": attr.label(allow_single_file = True, mandatory = True),
+        "wheel_deps": attr.label_list(allow_files = True),
+        "zip_deps": attr.label_list(allow_files = True),
+    },
+    toolchains = [TOOLCHAIN_TYPE],
+)
+
+def _wheel_file_impl(ctx):
+    out = ctx.actions.declare_file("{}/{}".format(ctx.label.name, ctx.attr.path.rpartition("/")[2]))
+    _install(ctx, "file", {"wheel": ctx.file.wheel.path, "path": ctx.attr.path}, [ctx.file.wheel], out)
+    return [DefaultInfo(files = depset([out]), runfiles = ctx.runfiles([out]))]
+
+wheel_file = rule(
+    doc = "One file of a wheel, checked against the wheel's RECORD. For hubs.",
+    implementation = _wheel_file_impl,
+    attrs = {
+        "path": attr.string(doc = "Where the file is once the wheel is installed.", mandatory = True),
+        "wheel": attr.label(allow_single_file = True, mandatory = True),
+    },
+    toolchains = [TOOLCHAIN_TYPE],
+)
+
+def py_import(name, wheel, deps = [], wheel_deps = [], zip_deps = [], testonly = False, visibility = ["//visibility:public"], **kwargs):
+    """Installs a wheel into the folder `<name>_unpacked_wheel`, and offers that as a `py_library`.
+
+    Args:
+        name: The library's name.
+        wheel: The wheel. Its file may have any name.
+        deps: Python libraries that it needs. The wheel's metadata is not read for them.
+        wheel_deps: More to install into the same folder, so that a search path such as `$ORIGIN/../other/lib` finds it:
+            wheels, other `py_import` targets, or packages from rules_python's `pip`.
+        zip_deps: Zip files to unpack into the same folder.
+        testonly: Whether only tests may depend on it.
+        visibility: The library's visibility.
+        **kwargs: Attributes that every rule has, such as `tags`.
+    """
+    folder = name + "_unpacked_wheel"
+    _unpacked_wheel(name = folder, wheel = wheel, wheel_deps = wheel_deps, zip_deps = zip_deps, testonly = testonly, **kwargs)
+    py_library(
+        name = name,
+        data = [":" + folder],
+        imports = [folder],
+        deps = deps,
+        testonly = testonly,
+        visibility = visibility,
+        **kwargs
+    )

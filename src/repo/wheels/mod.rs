@@ -1,0 +1,73 @@
+//! Repositories that hold wheels, and the actions that install them.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::Reply;
+use crate::archive::{self, Options};
+use crate::emit::{BuildFile, Target};
+
+pub mod install;
+mod pair;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Request {
+    /// One round of `rocm_wheels_repository`.
+    Pair(Box<pair::Request>),
+    /// The repository of one locked wheel, whose file or zip is at `download`.
+    Locked {
+        download: String,
+        member: Option<String>,
+        filename: String,
+    },
+}
+
+pub fn answer(request: Request) -> Result<Reply> {
+    match request {
+        Request::Pair(request) => pair::answer(*request),
+        Request::Locked {
+            download,
+            member,
+            filename,
+        } => {
+            let wheel: crate::wheel::name::WheelName = filename.parse()?;
+            place(Path::new(&download), member.as_deref(), &wheel.filename)?;
+            let mut build = BuildFile::default();
+            build.push(Target::exports_files(vec![wheel.filename]));
+            build.write(Path::new("."))?;
+            Ok(Reply::default())
+        }
+    }
+}
+
+/// Moves a downloaded wheel to `name`, or takes it out of the zip that was downloaded.
+fn place(download: &Path, member: Option<&str>, name: &str) -> Result<()> {
+    let Some(member) = member else {
+        return std::fs::rename(download, name).with_context(|| format!("cannot write {name}"));
+    };
+    take_one(member, Path::new(name), |folder, options| {
+        archive::unpack(download, folder, options)
+    })
+}
+
+/// Writes to `out` the one file that `unpack` would put at `path`.
+fn take_one(
+    path: &str,
+    out: &Path,
+    unpack: impl FnOnce(&Path, &Options) -> Result<archive::Unpacked>,
+) -> Result<()> {
+    let context = || format!("cannot write {}", out.display());
+    let beside = std::path::absolute(out)?.with_file_name("");
+    let folder = tempfile::tempdir_in(beside).with_context(context)?;
+    let options = Options {
+        keep: Some(&|name| name == path),
+        ..Options::default()
+    };
+    let unpacked = unpack(folder.path(), &options)?;
+    let found = unpacked.members.iter().any(|member| member.path == path);
+    ensure!(found, "there is no file `{path}` in it");
+    std::fs::rename(folder.path().join(path), out).with_context(context)
+}

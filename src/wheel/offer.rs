@@ -1,0 +1,231 @@
+//! The wheels that a folder, a release or an index offers, loose or inside wheelhouse zips.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::github::Repository;
+use super::name::WheelName;
+use super::version::Rocm;
+use crate::limits;
+use crate::net::{Client, Download, Downloaded, redact};
+use crate::text::base_name;
+
+/// A file that can be downloaded.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Asset {
+    pub name: String,
+    /// Never empty. The first needs no token if any does not.
+    pub urls: Vec<String>,
+    pub sha256: Option<String>,
+}
+
+/// Puts an asset on disk, so that the wheels inside it can be listed.
+pub type Open<'a> = dyn FnMut(&Asset) -> Result<PathBuf> + 'a;
+
+/// One wheel, and where to get it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Offer {
+    pub wheel: WheelName,
+    pub rocm: Rocm,
+    pub asset: Asset,
+    /// The wheel's path inside the asset, when that is a zip.
+    pub member: Option<String>,
+}
+
+impl Offer {
+    pub fn new(asset: &Asset, member: Option<&str>) -> Result<Self> {
+        let wheel: WheelName = member.map_or(&*asset.name, base_name).parse()?;
+        let places = match member {
+            Some(path) => vec![&path[..path.len() - wheel.filename.len()], &asset.name],
+            None => Vec::new(),
+        };
+        Ok(Self {
+            rocm: Rocm::of_wheel(&wheel, &places),
+            wheel,
+            asset: asset.clone(),
+            member: member.map(str::to_owned),
+        })
+    }
+
+    /// A warning, if it may or may not be for the `wanted` ROCm.
+    pub fn doubt(&self, wanted: &Rocm) -> Option<String> {
+        let name = &self.wheel.filename;
+        let warning = format!("{name} does not say whether it was built for ROCm {wanted}");
+        (!self.rocm.confirms(wanted)).then_some(warning)
+    }
+
+    /// How a message names it.
+    pub fn label(&self) -> String {
+        match self.member {
+            Some(_) => format!("{} in {}", self.wheel.filename, self.asset.name),
+            None => self.wheel.filename.clone(),
+        }
+    }
+}
+
+/// Files that were not taken, each with the reason.
+pub type PassedOver = Vec<(String, String)>;
+
+/// Formats a place and its files as part of an error.
+pub fn listing(place: &str, passed_over: &PassedOver) -> String {
+    let empty = if passed_over.is_empty() {
+        " no wheels"
+    } else {
+        ""
+    };
+    let mut text = format!("\n  {place}:{empty}");
+    for (file, reason) in passed_over {
+        let _ = write!(text, "\n    {file}: {reason}");
+    }
+    text
+}
+
+/// A choice among offers.
+pub trait Chooser {
+    type Choice;
+
+    /// The ROCm version to choose for; empty for the highest.
+    fn rocm(&self) -> &Rocm;
+
+    /// The best that `offers` allow, and the ROCm version that it was built for.
+    fn choose(&self, offers: &[Offer]) -> Option<(Self::Choice, Rocm)>;
+
+    /// Why an offer is of no use, given that nothing could be chosen.
+    fn objection(&self, offer: &Offer) -> String;
+}
+
+fn is_wheelhouse(asset: &Asset) -> bool {
+    let name = asset.name.to_ascii_lowercase();
+    name.ends_with(".zip") && name.contains("wheel")
+}
+
+/// The number in `wheelhouse_post5_….zip`, whose wheels supersede those of earlier zips.
+fn post_number(name: &str) -> Option<u64> {
+    let mut words = name.split(['_', '-', '.']);
+    words.find_map(|word| word.strip_prefix("post")?.parse().ok())
+}
+
+fn wheels_in(zip: &Path) -> Result<Vec<String>> {
+    let archive = zip::ZipArchive::new(std::io::BufReader::new(File::open(zip)?))?;
+    let bound = limits::MEMBERS.get()?;
+    if archive.len() as u64 > bound {
+        return Err(limits::MEMBERS.exceeded(bound));
+    }
+    let names = archive.file_names().filter(|name| name.ends_with(".whl"));
+    let names = names.map(|name| name.trim_start_matches("./").to_owned());
+    Ok(names.collect())
+}
+
+/// Chooses among `assets`. Zips run to gigabytes, so one is opened only while there is no choice
+/// yet, or when its name promises a better ROCm version than the choice has.
+pub fn search<C: Chooser>(
+    chooser: &C,
+    assets: &[Asset],
+    open: &mut Open,
+) -> Result<Result<C::Choice, PassedOver>> {
+    let wanted = chooser.rocm();
+    let (mut offers, mut passed_over, mut zips) = (Vec::new(), PassedOver::new(), Vec::new());
+    let mut unusable = PassedOver::new();
+    let mut add = |offers: &mut Vec<Offer>, asset: &Asset, member: Option<&str>| match Offer::new(
+        asset, member,
+    ) {
+        Ok(offer) => offers.push(offer),
+        Err(error) => unusable.push((member.unwrap_or(&asset.name).into(), error.to_string())),
+    };
+    for asset in assets {
+        let rocm = Rocm::named_in(&asset.name);
+        if asset.name.ends_with(".whl") {
+            add(&mut offers, asset, None);
+        } else if is_wheelhouse(asset) {
+            match rocm.conflict(wanted) {
+                Some(reason) => passed_over.push((asset.name.clone(), reason)),
+                None => zips.push((rocm, asset)),
+            }
+        }
+    }
+    zips.sort_by_key(|(rocm, zip)| {
+        let rank = (rocm.confirms(wanted), rocm.clone(), post_number(&zip.name));
+        (Reverse(rank), &zip.name)
+    });
+
+    let mut best = chooser.choose(&offers);
+    for (rocm, zip) in zips {
+        let promising = best.as_ref().is_none_or(|(_, found)| {
+            let surer = rocm.confirms(wanted).cmp(&found.confirms(wanted));
+            surer.then(rocm.compare_known(found)).is_gt()
+        });
+        if promising {
+            let members = wheels_in(&open(zip)?);
+            for member in members.with_context(|| format!("cannot look inside {}", zip.name))? {
+                add(&mut offers, zip, Some(&member));
+            }
+            best = chooser.choose(&offers);
+        }
+    }
+    Ok(best.map(|(choice, _)| choice).ok_or_else(|| {
+        passed_over.extend(offers.iter().map(|o| (o.label(), chooser.objection(o))));
+        passed_over.append(&mut unusable);
+        passed_over.sort();
+        passed_over
+    }))
+}
+
+/// Downloads assets with this process's own client, each at most once.
+pub struct Downloads<'a> {
+    client: &'a Client,
+    github: Option<&'a Repository>,
+    /// By URL.
+    done: BTreeMap<String, Downloaded>,
+}
+
+impl<'a> Downloads<'a> {
+    pub fn new(client: &'a Client, github: Option<&'a Repository>) -> Self {
+        let done = BTreeMap::new();
+        Self {
+            client,
+            github,
+            done,
+        }
+    }
+
+    pub fn get(&mut self, asset: &Asset) -> Result<&Downloaded> {
+        let url = self
+            .github
+            .map_or(&*asset.urls[0], |github| github.url_of(asset));
+        if !self.done.contains_key(url) {
+            let headers = self
+                .github
+                .map(|github| github.headers(url, "application/octet-stream"));
+            let file = self.client.download(&Download {
+                urls: vec![url.to_owned()],
+                sha256: asset.sha256.clone(),
+                headers: headers.unwrap_or_default(),
+                size: None,
+            })?;
+            let file =
+                file.with_context(|| format!("{} is listed but does not exist", redact(url)))?;
+            self.done.insert(url.to_owned(), file);
+        }
+        Ok(&self.done[url])
+    }
+
+    /// The hash that the server states, or else that of the download.
+    pub fn sha256(&mut self, asset: &Asset) -> Result<String> {
+        match &asset.sha256 {
+            Some(sha256) => Ok(sha256.clone()),
+            None => Ok(self.get(asset)?.sha256.clone()),
+        }
+    }
+}
+
+/// A SHA-256 in lower case, if `text` is one.
+pub fn sha256(text: &str) -> Option<String> {
+    let valid = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    valid.then(|| text.to_ascii_lowercase())
+}

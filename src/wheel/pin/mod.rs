@@ -1,0 +1,187 @@
+//! Wheels in the manifest and in the lock.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use pep440_rs::VersionSpecifiers;
+use serde::{Deserialize, Serialize};
+
+use super::name::{self, WheelName};
+use super::tags::Python;
+use super::version::Rocm;
+use super::{github, link};
+use crate::manifest::Manifest;
+use crate::manifest::targets::is_default;
+use crate::report::with_hint;
+
+#[cfg(feature = "lock")]
+mod choose;
+#[cfg(feature = "lock")]
+mod index;
+#[cfg(feature = "lock")]
+mod resolve;
+
+#[cfg(feature = "lock")]
+pub use resolve::resolve;
+
+/// A `[[wheel]]` table of the manifest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wanted {
+    pub name: String,
+    /// A version, or PEP 440 specifiers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+    /// Empty asks for one wheel that runs on every Python 3.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub python: Vec<String>,
+    /// Empty stands for the manifest's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub arches: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rocm: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub index: Option<String>,
+    /// `OWNER/REPO`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub github: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub github_api_url: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tag: Option<String>,
+}
+
+/// One wheel file in the lock.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct LockedWheel {
+    pub name: String,
+    pub version: String,
+    pub filename: String,
+    pub urls: Vec<String>,
+    /// Of what `urls` serve, which is a zip if there is a `member`.
+    pub sha256: String,
+    /// The wheel's path inside a wheelhouse zip.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub member: Option<String>,
+    /// Where it was looked for. The pin lapses when the manifest says otherwise.
+    #[serde(default)]
+    pub source: String,
+    /// By arch, the Python versions that take this file; none stands for all.
+    #[serde(default)]
+    pub serves: BTreeMap<String, Vec<String>>,
+}
+
+/// What the vendor's release says of wheels.
+#[derive(Debug, Clone, Default)]
+pub struct ReleaseWheels {
+    pub index: Option<String>,
+    /// Upstream versions by normalised name. A release may list several.
+    pub versions: BTreeMap<String, Vec<String>>,
+}
+
+/// A bare version means `==` that version.
+fn specifiers(text: &str) -> Result<VersionSpecifiers> {
+    let bare = !text.trim().starts_with(['=', '<', '>', '!', '~']);
+    let operator = if bare { "==" } else { "" };
+    super::version::specifiers(&format!("{operator}{text}")).ok_or_else(|| {
+        with_hint(
+            format!("`{text}` is neither a version nor a range of them"),
+            "write `0.9.1`, `0.9.*` or `>=0.9,<0.10`",
+        )
+    })
+}
+
+impl Wanted {
+    fn pythons(&self) -> Result<Vec<Python>> {
+        self.python.iter().map(|text| text.parse()).collect()
+    }
+
+    fn rocm(&self) -> Result<Rocm> {
+        self.rocm.as_deref().unwrap_or_default().parse()
+    }
+
+    fn api_url(&self) -> &str {
+        let url = self.github_api_url.as_deref();
+        url.unwrap_or(github::DEFAULT_API_URL)
+    }
+
+    fn normalise(&mut self, arches: &[String], has_vendor_index: bool) -> Result<()> {
+        if !name::is_project(&self.name) {
+            let hint = "give the bare name, and any version under `version`";
+            return Err(with_hint("that is not the name of a Python project", hint));
+        }
+        self.name = name::normalise(&self.name);
+        self.version.as_deref().map(specifiers).transpose()?;
+        self.rocm()?;
+        self.python
+            .sort_by_cached_key(|text| text.parse::<Python>().ok());
+        self.python.dedup();
+        let mut seen = BTreeSet::new();
+        for python in self.pythons()? {
+            ensure!(
+                seen.insert(python.to_string()),
+                "`python` has {python} twice"
+            );
+        }
+        self.arches.sort();
+        self.arches.dedup();
+        if let Some(arch) = self.arches.iter().find(|arch| !arches.contains(arch)) {
+            let known = crate::text::quoted(arches);
+            bail!("`{arch}` is not among the manifest's `arches`, {known}");
+        }
+        match (&self.index, &self.github) {
+            (Some(_), Some(_)) => Err(with_hint("it has both `index` and `github`", "keep one")),
+            (None, Some(name)) => github::validate(name, self.api_url()),
+            _ if self.tag.is_some() || self.github_api_url.is_some() => Err(with_hint(
+                "`tag` and `github_api_url` need a repository",
+                "add `github = \"OWNER/REPO\"`",
+            )),
+            (Some(index), None) => link::validate_base(index),
+            (None, None) if has_vendor_index => Ok(()),
+            (None, None) => Err(no_source()),
+        }
+    }
+}
+
+fn no_source() -> anyhow::Error {
+    with_hint(
+        "it does not say where the wheel is",
+        "add `index = \"URL\"` or `github = \"OWNER/REPO\"`",
+    )
+}
+
+/// Checks the `[[wheel]]` tables and puts them in normal form. The arches must be normal already.
+pub fn normalise(manifest: &mut Manifest) -> Result<()> {
+    for wanted in &mut manifest.wheels {
+        let context = format!("[[wheel]] `{}` is wrong", wanted.name);
+        (wanted.normalise(&manifest.arches, manifest.neuron.is_some())).context(context)?;
+    }
+    manifest.wheels.sort_by(|a, b| a.name.cmp(&b.name));
+    match manifest
+        .wheels
+        .array_windows()
+        .find(|[a, b]| a.name == b.name)
+    {
+        Some([twice, _]) => Err(with_hint(
+            format!("there are two [[wheel]] tables for `{}`", twice.name),
+            "keep one, and list every Python version under `python`",
+        )),
+        None => Ok(()),
+    }
+}
+
+impl LockedWheel {
+    /// Checks what becomes a path or a label.
+    pub fn validate(&self) -> Result<()> {
+        let wheel: WheelName = self.filename.parse()?;
+        ensure!(wheel.project == self.name, "its file is {}", self.filename);
+        for (arch, pythons) in &self.serves {
+            let plain = !arch.is_empty() && arch.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            ensure!(plain, "`{arch}` is not an arch");
+            for python in pythons {
+                python.parse::<Python>()?;
+            }
+        }
+        Ok(())
+    }
+}

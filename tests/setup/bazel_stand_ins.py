@@ -1,0 +1,111 @@
+"""What the rig puts in place of modules, or parts of modules, that Debian cannot supply."""
+
+# Debian's own downloads pip. Bazel refuses an override of a module that nothing depends on, hence rules_shell.
+PYTHON_MODULE = """module(name = "rules_python")
+bazel_dep(name = "bazel_skylib")
+bazel_dep(name = "platforms")
+bazel_dep(name = "rules_shell")
+register_toolchains("@bazel_tools//tools/python:autodetecting_toolchain")
+"""
+
+# The flags of rules_python 1.0 that rules_accel sets or selects on. They do not change which Python runs.
+PYTHON_FLAGS = """load("@bazel_skylib//rules:common_settings.bzl", "string_flag")
+load(":major_minor.bzl", "major_minor")
+
+package(default_visibility = ["//visibility:public"])
+
+string_flag(name = "bootstrap_impl", build_setting_default = "system_python", values = ["script", "system_python"])
+string_flag(name = "py_freethreaded", build_setting_default = "no", values = ["no", "yes"])
+string_flag(name = "python_version", build_setting_default = "3.11")
+major_minor(name = "python_version_major_minor", version = ":python_version")
+"""
+MAJOR_MINOR = """load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+
+def _impl(ctx):
+    parts = ctx.attr.version[BuildSettingInfo].value.split(".")
+    return [config_common.FeatureFlagInfo(value = ".".join(parts[:2]))]
+
+major_minor = rule(_impl, attrs = {"version": attr.label()})
+"""
+
+JAVA_EXTENSION = """_empty = repository_rule(lambda ctx: ctx.file("BUILD"))
+def _impl(ctx):
+    for name in %r:
+        _empty(name = name)
+    return ctx.extension_metadata(reproducible = True)
+toolchains = module_extension(_impl)
+"""
+BUILDOZER_EXTENSION = """def _repo_impl(ctx):
+    ctx.file("BUILD")
+    found = ctx.getenv("BUILDOZER") or ctx.which("buildozer")
+    ctx.file("buildozer.exe", "#!/bin/sh\\nexec '%s' \\"$@\\"\\n" % (found or "buildozer"))
+_repo = repository_rule(_repo_impl, local = True)
+def _impl(ctx):
+    _repo(name = "buildozer_binary")
+    return ctx.extension_metadata(reproducible = True)
+buildozer_binary = module_extension(_impl)
+"""
+
+# Debian's rules_cc and rules_python only forward to native rules, which Bazel 9 removed. There, these let BUILD files
+# load, and build what their targets name. Nothing is compiled, and no Python program runs.
+CC_RULE = """def %s(name, **kw):
+    srcs = []
+    for key in ["srcs", "hdrs", "deps", "data", "shared_library", "static_library"]:
+        value = kw.get(key) or []
+        srcs += [value] if type(value) == "string" else value
+    native.filegroup(name = name, srcs = srcs, visibility = kw.get("visibility"), tags = kw.get("tags"))
+"""
+PYTHON_RULES = """PyInfo = provider(fields = [])
+PyRuntimeInfo = provider(fields = [])
+
+_ATTRS = {
+    "srcs": attr.label_list(allow_files = [".py"]),
+    "deps": attr.label_list(providers = [PyInfo]),
+    "data": attr.label_list(allow_files = True),
+    "imports": attr.string_list(),
+}
+_PROGRAM_ATTRS = _ATTRS | {"main": attr.label(allow_single_file = [".py"]), "env": attr.string_dict()}
+
+def _library(ctx, executable = None):
+    runfiles = ctx.runfiles(ctx.files.srcs + ctx.files.data)
+    runfiles = runfiles.merge_all([dep[DefaultInfo].default_runfiles for dep in ctx.attr.deps + ctx.attr.data])
+    return [DefaultInfo(executable = executable, runfiles = runfiles), PyInfo()]
+
+def _program(ctx):
+    script = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.write(script, "#!/bin/sh\\necho 'rules_python is a stand-in here' >&2\\nexit 1\\n", is_executable = True)
+    return _library(ctx, script)
+
+py_library = rule(_library, attrs = _ATTRS)
+py_binary = rule(_program, attrs = _PROGRAM_ATTRS, executable = True)
+py_test = rule(_program, attrs = _PROGRAM_ATTRS, test = True)
+"""
+PYTHON_SYMBOLS = {
+    "py_binary": "py_binary",
+    "py_info": "PyInfo",
+    "py_library": "py_library",
+    "py_runtime_info": "PyRuntimeInfo",
+    "py_test": "py_test",
+}
+
+
+def files(major: int, java_repositories: list[str]) -> dict[str, str]:
+    """Texts by their paths under the folder of modules."""
+    texts = {
+        "buildozer/buildozer_binary.bzl": BUILDOZER_EXTENSION,
+        "rules_java/java/BUILD": "",
+        "rules_java/java/extensions.bzl": JAVA_EXTENSION % java_repositories,
+        "rules_python/MODULE.bazel": PYTHON_MODULE,
+        "rules_python/python/config_settings/BUILD.bazel": PYTHON_FLAGS,
+        "rules_python/python/config_settings/major_minor.bzl": MAJOR_MINOR,
+    }
+    if major < 9:
+        return texts
+    cc = {rule: CC_RULE % rule for rule in ["cc_library", "cc_import"]}
+    cc |= {"defs": "".join(cc.values())}
+    python = {stem: f'load(":defs.bzl", _it = "{name}")\n{name} = _it\n' for stem, name in PYTHON_SYMBOLS.items()}
+    python |= {"defs": PYTHON_RULES}
+    for package, stems in [("rules_cc/cc", cc), ("rules_python/python", python)]:
+        texts |= {f"{package}/{stem}.bzl": text for stem, text in stems.items()} | {f"{package}/BUILD": ""}
+    texts["rules_python/MODULE.bazel"] = 'module(name = "rules_python")\nbazel_dep(name = "bazel_skylib")\n'
+    return texts
