@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use crate::lock::Lock;
 use crate::net::{self, Client, Download};
-use crate::report;
+use crate::{report, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,7 +48,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         dir.display()
     );
     report::note(format_args!(
-        "Mirrored {all} file(s), {size}. This line in .bazelrc makes Bazel use them:"
+        "Mirrored {} ({size}). This line in .bazelrc makes Bazel use the mirror:",
+        text::count(all, "file")
     ));
     let dir = bazelrc_word(&dir.canonicalize()?.to_string_lossy());
     report::output(format_args!("common --repository_cache={dir}\n"))?;

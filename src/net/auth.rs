@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{Read, Seek, Write};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -17,8 +17,6 @@ use crate::report::with_hint;
 pub struct Credentials {
     /// Each helper's scope, which is empty for all hosts, and its program.
     helpers: Vec<(String, String)>,
-    /// Helpers run one at a time, since they may refresh a token on disk or ask the user.
-    turn: Mutex<()>,
     netrc: OnceLock<Result<Netrc>>,
     timeout: Duration,
 }
@@ -42,7 +40,6 @@ impl Credentials {
         });
         Self {
             helpers: helpers.collect(),
-            turn: Mutex::default(),
             netrc: OnceLock::new(),
             timeout,
         }
@@ -86,7 +83,6 @@ impl Credentials {
             headers: Option<BTreeMap<String, Vec<String>>>,
         }
 
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut request = tempfile::tempfile()?;
         writeln!(request, "{}", serde_json::json!({ "uri": url.full() }))?;
         request.rewind()?;

@@ -1,12 +1,14 @@
 //! Verified downloads into a store, one or many at a time.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
 use super::progress::Progress;
 use super::retry::Failure;
@@ -120,47 +122,110 @@ impl Client {
             }
         }
         let urls = self.rewriter.apply(&download.urls)?;
-        self.retrier
-            .run(&urls, |url| self.attempt(url, download, store, count))
+        let mut transfer = Transfer {
+            client: self,
+            download,
+            store,
+            count,
+            cut: None,
+        };
+        self.retrier.run(&urls, |url| transfer.attempt(url))
     }
+}
 
-    fn attempt(
-        &self,
-        url: &Url,
-        download: &Download,
-        store: &Store,
-        count: &mut dyn FnMut(u64),
-    ) -> Result<Downloaded, Failure> {
-        let answer = self.open(url, &download.headers)?;
+/// The attempts at one file.
+struct Transfer<'a> {
+    client: &'a Client,
+    download: &'a Download,
+    store: &'a Store,
+    count: &'a mut dyn FnMut(u64),
+    /// What an earlier attempt got before it was cut off.
+    cut: Option<Partial>,
+}
+
+struct Partial {
+    file: NamedTempFile,
+    hasher: Sha256,
+    size: u64,
+}
+
+impl Transfer<'_> {
+    fn attempt(&mut self, url: &Url) -> Result<Downloaded, Failure> {
+        let mut headers = self.download.headers.clone();
+        headers.extend(
+            self.cut
+                .iter()
+                .map(|cut| ("range".into(), format!("bytes={}-", cut.size))),
+        );
+        let answer = self.client.http.open(url, &headers)?;
+        let rest = self
+            .cut
+            .take_if(|_| matches!(answer.status, 200 | 206 | 416));
+        let rest = match (rest, answer.status, answer.failure()) {
+            (Some(cut), 206, _) => Some(cut),
+            (Some(_), 416, _) => return Err(start_over()),
+            (_, _, Some(failure)) => return Err(failure),
+            _ => None,
+        };
         if let Some(path) = url.file() {
             let file = measure(&path).context("cannot read it")?;
-            verify(download, &file.sha256, file.size)?;
+            verify(self.download, &file.sha256, file.size)?;
             return Ok(file);
         }
+        let resumed = rest.is_some();
+        let mut partial = match rest {
+            Some(cut) => cut,
+            None => Partial {
+                file: self.store.partial().map_err(Failure::Local)?,
+                hasher: Sha256::new(),
+                size: 0,
+            },
+        };
+        if let Err(failure) = self.receive(answer.body, &mut partial) {
+            // Only a hash can vouch for a file that is put together from several answers.
+            if matches!(failure, Failure::Transient(..)) && self.download.sha256.is_some() {
+                self.cut = Some(partial);
+            }
+            return Err(failure);
+        }
+        let (sha256, size) = (text::hex(&partial.hasher.finalize()), partial.size);
+        match verify(self.download, &sha256, size) {
+            Err(_) if resumed => return Err(start_over()),
+            result => result?,
+        }
+        let path = self
+            .store
+            .keep(partial.file, &sha256)
+            .map_err(Failure::Local)?;
+        Ok(Downloaded { path, sha256, size })
+    }
+
+    fn receive(&mut self, body: impl Read, partial: &mut Partial) -> Result<(), Failure> {
         let bound = limits::DOWNLOAD_SIZE.get().map_err(Failure::Local)?;
-        let mut partial = store.partial().map_err(Failure::Local)?;
-        let (mut hasher, mut size) = (Sha256::new(), 0);
-        self.drain(answer.body, |chunk| {
-            size += chunk.len() as u64;
-            if size > bound {
+        self.client.drain(body, |chunk| {
+            partial.size += chunk.len() as u64;
+            if partial.size > bound {
                 return Err(limits::DOWNLOAD_SIZE.exceeded(bound).into());
             }
-            if let Some(expected) = download.size.filter(|s| size > s.saturating_add(OVERRUN)) {
+            if let Some(expected) = self.download.size
+                && partial.size > expected.saturating_add(OVERRUN)
+            {
                 let message = format!("it is far longer than the expected {expected} bytes");
                 return Err(with_hint(message, CHANGED).into());
             }
-            hasher.update(chunk);
-            count(size);
-            let written = partial.as_file_mut().write_all(chunk);
+            partial.hasher.update(chunk);
+            (self.count)(partial.size);
+            let written = partial.file.as_file_mut().write_all(chunk);
             written
-                .with_context(|| store.unwritable())
+                .with_context(|| self.store.unwritable())
                 .map_err(Failure::Local)
-        })?;
-        let sha256 = text::hex(&hasher.finalize());
-        verify(download, &sha256, size)?;
-        let path = store.keep(partial, &sha256).map_err(Failure::Local)?;
-        Ok(Downloaded { path, sha256, size })
+        })
     }
+}
+
+fn start_over() -> Failure {
+    let error = anyhow!("the connection was cut, and what came after it does not fit");
+    Failure::Transient(error, Duration::ZERO)
 }
 
 /// A hash settles the matter; the size counts only where there is none.

@@ -21,7 +21,7 @@ mod rewrite;
 mod store;
 mod url;
 
-use http::{Answer, Http};
+use http::Http;
 pub use retry::Unreachable;
 use retry::{Failure, Retrier};
 use rewrite::Rewriter;
@@ -143,19 +143,15 @@ impl Client {
     /// The first mirror's body that can be had; `None` if all that are up say that it does not exist.
     pub fn get(&self, urls: &[String]) -> Result<Option<Vec<u8>>> {
         let urls = self.rewriter.apply(urls)?;
-        self.retrier
-            .run(&urls, |url| self.read(self.open(url, &[])?.body))
+        self.retrier.run(&urls, |url| {
+            let answer = self.http.open(url, &[])?;
+            answer.failure().map_or_else(|| self.read(answer.body), Err)
+        })
     }
 
     /// The tool's folder under `XDG_CACHE_HOME`.
     pub fn cache_dir(&self) -> &Path {
         &self.cache_dir
-    }
-
-    /// An answer that holds the file.
-    fn open(&self, url: &Url, headers: &[(String, String)]) -> Result<Answer, Failure> {
-        let answer = self.http.open(url, headers)?;
-        answer.failure().map_or(Ok(answer), Err)
     }
 
     fn read(&self, body: impl Read) -> Result<Vec<u8>, Failure> {

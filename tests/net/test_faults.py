@@ -51,6 +51,16 @@ def test_retries_errors_and_cut_answers(fetch, site):
     assert len(server.requests) == 4
 
 
+@pytest.mark.parametrize("rest", ["fits", "is wrong", "is refused"])
+def test_a_cut_download_resumes_or_starts_over(fetch, site, rest):
+    server, middle = site(), len(fetch.data) // 2
+    answers = {"fits": (206, {}, fetch.data[middle:]), "is wrong": (206, {}, b"x"), "is refused": (416, {}, b"")}
+    first(server, half(fetch.data), answers[rest])
+    fetch(server.deb, ACCEL_REPO_RETRIES=2)
+    ranges = [headers["Range"] for _, headers in server.requests]
+    assert ranges == [None, f"bytes={middle}-"] + ([] if rest == "fits" else [None])
+
+
 @pytest.mark.parametrize(("status", "requests"), [(500, 3), (429, 3), (400, 1), (403, 1), (404, 1)])
 def test_retries_are_bounded_and_only_for_passing_faults(fetch, site, status, requests):
     server = site()
