@@ -10,7 +10,7 @@ import pytest
 from support import inputs
 
 FULL = bool(os.environ.get("RULES_ACCEL_FULL"))
-SEED = 2026
+SEED = 1
 ROCM = ["libamdhip64-5", "librocblas0", "librocsparse0", "librccl1", "librocfft0", "librocsolver0"]
 
 
