@@ -1,6 +1,7 @@
 //! Everything that a list of sources offers.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::thread;
 
@@ -20,6 +21,7 @@ const WORKERS: usize = 4;
 pub struct Catalog {
     suites: Vec<Suite>,
     shelves: Vec<Shelf>,
+    warnings: Mutex<HashSet<String>>,
 }
 
 /// One index, and what it is the index of.
@@ -69,7 +71,11 @@ impl Catalog {
                 return Err(missing).context(context(place));
             }
         }
-        Ok(Self { suites, shelves })
+        Ok(Self {
+            suites,
+            shelves,
+            warnings: Mutex::default(),
+        })
     }
 
     /// The primary key that signed the source at that place in the list; `None` if it is unsigned.
@@ -107,6 +113,13 @@ impl Catalog {
 
     pub(super) fn source(&self, place: usize) -> &Source {
         &self.suites[place].source
+    }
+
+    /// A stanza is read, and a request solved, many times over for one lock.
+    pub(super) fn warn_once(&self, message: String) {
+        if (self.warnings.lock()).is_ok_and(|mut given| given.insert(message.clone())) {
+            warn(message);
+        }
     }
 
     /// The context for a fault in a stanza.
@@ -165,7 +178,7 @@ impl Catalog {
                     stanza,
                 }),
                 // One bad entry in a vendor's history must not put the others out of reach.
-                (Err(fault), _) | (_, Err(fault)) => warn(format_args!(
+                (Err(fault), _) | (_, Err(fault)) => self.warn_once(format!(
                     "ignoring an entry for `{name}` in {}: {fault:#}",
                     self.source(source)
                 )),
@@ -222,6 +235,7 @@ impl Catalog {
         Self {
             suites: vec![Suite::unverified(source, 0)],
             shelves: vec![shelf],
+            warnings: Mutex::default(),
         }
     }
 }

@@ -54,6 +54,7 @@ impl Index {
         scanner.read(input)?;
         let mut tables = scanner.finish()?;
         tables.keys.sort_unstable();
+        tables.keys.dedup();
         Ok(Self { records, tables })
     }
 

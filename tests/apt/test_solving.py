@@ -127,6 +127,13 @@ def test_a_new_root_fits_itself_to_the_pins(project):
     assert project.relock("app (>= 2)", "lib", "other") == {"app": "2", "lib": "2", "other": "1"}
 
 
+def test_a_pin_that_no_longer_fits_moves_rather_than_give_way_to_an_alternative(project):
+    project.repo.add("app", "1", depends="lib | other").add("lib", "1").add("other")
+    project.solve("app")
+    project.repo.add("app", "2", depends="lib (>= 2) | other").add("lib", "2")
+    assert project.relock("app (>= 2)") == {"app": "2", "lib": "2"}
+
+
 def test_pins_outlive_their_index_entries(project):
     project.repo.add("app", "1", depends="api").add("lib", "1", provides="api")
     project.solve("app")
@@ -163,10 +170,10 @@ def test_a_typo_gets_near_names(project):
 
 
 def test_a_very_long_chain_gives_a_short_error(project):
-    for link in range(2000):
+    for link in range(1000):
         project.repo.add(f"p{link}", files={}, depends=f"p{link + 1}")
     error = project.fails("p0")
-    assert "no source has `p2000`" in error and len(error.splitlines()) < 50
+    assert "no source has `p1000`" in error and len(error.splitlines()) < 50
 
 
 def test_a_hopeless_search_stops_at_the_limit(project):

@@ -25,8 +25,8 @@ class Gpg:
         assert result.returncode == 0, result.stderr.decode()
         return result.stdout
 
-    def key(self, algorithm="ed25519", usage="sign", expiry="never"):
-        status = self("--status-fd=1", "--quick-generate-key", "Publisher", algorithm, usage, expiry, at=BORN)
+    def key(self, algorithm="ed25519", usage="sign", expiry="never", options=()):
+        status = self(*options, "--status-fd=1", "--quick-generate-key", "Publisher", algorithm, usage, expiry, at=BORN)
         return status.decode().split("KEY_CREATED")[1].split()[1]
 
     def key_with_subkey(self, expiry="never", subkey_expiry="never"):
@@ -209,8 +209,19 @@ def test_an_expired_signature(signed, key):
     signed.both_refuse("signature that has expired")
 
 
-def test_sha1(signed, gpg):
-    signed.sign(gpg.key("rsa2048"), options=["--digest-algo=SHA1", "--clearsign"])
+def test_a_key_that_may_no_longer_sign(signed, gpg):
+    key = gpg.key()
+    signed.sign(key)
+    gpg.edit(key, "change-usage", "S", "Q")
+    signed.keyring.write_bytes(gpg.export(key))
+    signed.both_refuse("not meant for signing")
+
+
+def test_sha1_may_bind_an_old_key_but_not_sign_a_release(signed, gpg):
+    key = gpg.key("rsa2048", options=["--cert-digest-algo=SHA1"])
+    signed.sign(key)
+    signed.lock()
+    signed.sign(key, options=["--digest-algo=SHA1", "--clearsign"])
     signed.both_refuse("weak digest")
 
 

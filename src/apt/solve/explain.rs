@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Error, Result};
 
-use super::graph::{Graph, Id};
+use super::graph::{Graph, Id, Node};
 use super::search::{Lesson, Obstacle, Proof};
 use crate::apt::Relation;
 use crate::report::with_hint;
@@ -99,7 +99,7 @@ fn obstacles(graph: &Graph, lesson: &Lesson) -> Vec<Step> {
 fn rivalry(graph: &Graph, id: Id, rival: Id) -> String {
     let (node, rival) = (&graph[id], &graph[rival]);
     let declared = |a, b| {
-        let relation = super::graph::Node::conflict_with(a, b)?;
+        let relation = Node::conflict_with(a, b)?;
         Some(format!("{a} conflicts with {b}, through `{relation}`"))
     };
     let conflict = declared(node, rival).or_else(|| declared(rival, node));

@@ -237,7 +237,8 @@ impl<'a> Graph<'a> {
                 providers.extend(self.versions(&provider)?);
             }
         }
-        providers.sort_by_key(|id| match &self[self[*id].best].origin {
+        // Apt breaks a tie by the place in its cache, which the place in the index comes close to.
+        providers.sort_by_cached_key(|id| match &self[self[*id].best].origin {
             Origin::Listed(o) => Some((
                 Reverse(o.priority),
                 o.stanza.rank(),

@@ -13,7 +13,6 @@ use anyhow::{Context, Result};
 use self::graph::{Graph, Id, Origin};
 use self::search::{Outcome, search};
 use super::{Catalog, Dependency, Version};
-use crate::report::warn;
 
 /// What to solve, for one arch.
 #[derive(Debug, Clone, Default)]
@@ -50,17 +49,24 @@ pub struct Package {
 
 pub(super) fn solve(catalog: &Catalog, request: &Request) -> Result<Vec<Package>> {
     let mut graph = Graph::new(catalog, request)?;
-    // Pins are held firm at first. Those that a failure rests on become mere preferences.
+    // Pins are held firm at first. Those that are in the way become mere preferences.
     let mut held: BTreeSet<&str> = request.pins.keys().map(String::as_str).collect();
     loop {
-        let proof = match search(&mut graph, &held)? {
-            Outcome::Solved(chosen) => return packages(&mut graph, &chosen),
-            Outcome::Impossible(proof) => proof,
+        let in_the_way = match search(&mut graph, &held)? {
+            Outcome::Solved { chosen, mut barred } => {
+                // Doing without a package, to spare it a move, does not keep its pin.
+                let kept: BTreeSet<Id> = chosen.iter().map(|id| graph[*id].best).collect();
+                barred.retain(|id| !kept.contains(&graph[*id].best));
+                if barred.is_empty() {
+                    return packages(&mut graph, &chosen);
+                }
+                barred
+            }
+            Outcome::Impossible(proof) => match proof.pins() {
+                pins if pins.is_empty() => return Err(explain::explain(&mut graph, &proof)?),
+                pins => pins,
+            },
         };
-        let in_the_way = proof.pins();
-        if in_the_way.is_empty() {
-            return Err(explain::explain(&mut graph, &proof)?);
-        }
         for id in in_the_way {
             held.remove(graph[id].name.as_str());
         }
@@ -123,7 +129,7 @@ fn warn_if_outranked(graph: &Graph, id: Id) {
         && !graph.request.roots.iter().any(asked)
     {
         let (name, source) = (&node.name, graph.catalog.source(offer.source));
-        warn(format_args!(
+        graph.catalog.warn_once(format!(
             "took `{name}` {} from {source}, a source of lower priority; \
              ask for `{name} (= {})` to see why that version does not fit",
             offer.version, best.version

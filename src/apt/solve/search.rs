@@ -47,13 +47,13 @@ pub struct Proof(pub Vec<Lesson>);
 
 impl Proof {
     /// The candidates that the proof rules out only because another version is pinned.
-    pub fn pins(&self) -> Vec<Id> {
+    pub fn pins(&self) -> BTreeSet<Id> {
         let mut used = BTreeSet::from([self.0.len() - 1]);
-        let mut pins = Vec::new();
+        let mut pins = BTreeSet::new();
         while let Some(lesson) = used.pop_last().map(|number| &self.0[number]) {
             for (id, obstacle) in lesson.need().candidates.iter().zip(&lesson.obstacles) {
                 match obstacle {
-                    Obstacle::Pin => pins.push(*id),
+                    Obstacle::Pin => pins.extend([id]),
                     Obstacle::Lesson(earlier) => used.extend([earlier]),
                     Obstacle::Rival(_) => {}
                 }
@@ -64,7 +64,11 @@ impl Proof {
 }
 
 pub enum Outcome {
-    Solved(BTreeSet<Id>),
+    Solved {
+        chosen: BTreeSet<Id>,
+        /// The candidates that were passed over because another version is pinned.
+        barred: BTreeSet<Id>,
+    },
     Impossible(Proof),
 }
 
@@ -92,6 +96,7 @@ struct Search<'s, 'a> {
     lessons: Vec<Lesson>,
     /// The numbers of the lessons that a package is a member of.
     lessons_of: HashMap<Id, Vec<usize>>,
+    barred: BTreeSet<Id>,
     steps: u64,
 }
 
@@ -109,6 +114,7 @@ pub fn search<'a>(graph: &mut Graph<'a>, held: &BTreeSet<&'a str>) -> Result<Out
         levels: HashMap::new(),
         lessons: Vec::new(),
         lessons_of: HashMap::new(),
+        barred: BTreeSet::new(),
         steps: 0,
     };
     search.run()
@@ -128,7 +134,10 @@ impl Search<'_, '_> {
                 None => return Ok(Outcome::Impossible(Proof(self.lessons))),
             }
         }
-        Ok(Outcome::Solved(self.levels.into_keys().collect()))
+        Ok(Outcome::Solved {
+            chosen: self.levels.into_keys().collect(),
+            barred: self.barred,
+        })
     }
 
     /// The first dependency at or after the cursor; `None` when the walk is over.
@@ -184,6 +193,7 @@ impl Search<'_, '_> {
     fn obstacle(&mut self, id: Id) -> Result<Option<Obstacle>> {
         let node = &self.graph[id];
         if !node.pinned && self.held.contains(node.name.as_str()) {
+            self.barred.insert(id);
             return Ok(Some(Obstacle::Pin));
         }
         self.graph.needs(id)?;

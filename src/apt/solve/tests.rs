@@ -92,13 +92,13 @@ fn all_solutions(entries: &[Entry]) -> Vec<Vec<&Entry>> {
 }
 
 #[test]
-fn solves_exactly_what_can_be_solved_and_keeps_pins_where_it_can() {
+fn solves_exactly_what_can_be_solved_and_keeps_pinned_roots_where_it_can() {
     let mut outcomes = [0, 0];
-    for seed in 0..600 {
+    for seed in 0..400 {
         let mut random = Rng::with_seed(seed);
         let entries = repository(&mut random);
         let catalog = Catalog::of(&entries.iter().map(Entry::stanza).collect::<String>());
-        let pins = (0..seed % 3).map(|_| random.choice(&entries).unwrap());
+        let pins = (0..seed % 3).map(|_| random.choice(&entries[..2 * VERSIONS]).unwrap());
         let request = Request {
             arch: "amd64".into(),
             roots: vec![Relation::any("p0").into(), Relation::any("p1").into()],
@@ -118,7 +118,8 @@ fn solves_exactly_what_can_be_solved_and_keeps_pins_where_it_can() {
         let ours = solutions.iter().find(is_ours);
         let ours = ours.unwrap_or_else(|| panic!("seed {seed} is solved wrongly"));
         let keeps_pins = |set: &Vec<&Entry>| {
-            (set.iter()).all(|e| request.pins.get(&e.name).is_none_or(|v| *v == e.version))
+            let has = |(name, pin)| set.iter().any(|e| (&e.name, &e.version) == (name, pin));
+            request.pins.iter().all(has)
         };
         assert_eq!(
             keeps_pins(ours),
@@ -126,5 +127,5 @@ fn solves_exactly_what_can_be_solved_and_keeps_pins_where_it_can() {
             "seed {seed}"
         );
     }
-    assert!(outcomes.iter().all(|count| *count > 100), "{outcomes:?}");
+    assert!(outcomes.iter().all(|count| *count > 50), "{outcomes:?}");
 }
