@@ -1,7 +1,5 @@
 //! Solves the manifest's packages, keeping the last lock's pins.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result};
 
 use super::sources::{self, Keys, is_under};
@@ -97,26 +95,23 @@ impl Solver<'_> {
             exclude: selection.exclude,
             ..Request::default()
         };
-        let mut forced: BTreeSet<String> = selection.also.into_iter().collect();
         request
             .roots
-            .extend(forced.iter().map(|name| Relation::any(name).into()));
-        if let Update::Only(_) = self.stage.update {
-            // What is updated gets the version of a fresh lock, even if other pins must give way.
-            let fresh = self.catalog.solve(&request)?;
-            let is_updated = |it: &apt::Package| {
-                self.stage.update.moves(&it.name) && self.old(&it.name).is_some()
-            };
-            for package in fresh.into_iter().filter(is_updated) {
-                request
-                    .roots
-                    .push(Relation::exactly(&package.name, package.version).into());
-                forced.extend((!package.root).then_some(package.name));
-            }
-        }
+            .extend(selection.also.iter().map(|name| Relation::any(name).into()));
+        let updates = self.updates(&request)?;
         for pin in self.pins() {
             request.pins.insert(pin.name.clone(), pin.version.parse()?);
             request.extra.extend(self.stand_in(pin));
+        }
+        if !updates.is_empty() {
+            // As roots the updates make other pins give way, but they must not stay roots.
+            let mut forcing = request.clone();
+            forcing.roots.extend(updates);
+            let moved = self.catalog.solve(&forcing)?.into_iter();
+            request.pins = moved.map(|it| (it.name, it.version)).collect();
+            request
+                .extra
+                .retain(|it| request.pins.get(&it.name) == Some(&it.version));
         }
         let asked = |name: &str| {
             (selection.roots.iter().flat_map(|it| &it.alternatives)).any(|it| it.name == name)
@@ -126,10 +121,22 @@ impl Solver<'_> {
             .solve(&request)?
             .into_iter()
             .map(|mut package| {
-                package.root &= !forced.contains(&package.name) || asked(&package.name);
+                package.root &= !selection.also.contains(&package.name) || asked(&package.name);
                 self.record(package)
             });
         solved.collect()
+    }
+
+    /// The packages that `--update` names, at the versions that a first lock would give them.
+    fn updates(&self, unpinned: &Request) -> Result<Vec<Dependency>> {
+        if !matches!(self.stage.update, Update::Only(_)) {
+            return Ok(Vec::new());
+        }
+        let mut fresh = self.catalog.solve(unpinned)?;
+        fresh.retain(|it| self.stage.update.moves(&it.name) && self.old(&it.name).is_some());
+        Ok((fresh.into_iter())
+            .map(|it| Relation::exactly(it.name, it.version).into())
+            .collect())
     }
 
     fn old(&self, name: &str) -> Option<&LockedPackage> {
@@ -144,7 +151,12 @@ impl Solver<'_> {
     /// A pin as the solver may keep it after its index has dropped it: only while the manifest
     /// still has the very source that it came from.
     fn stand_in(&self, pin: &LockedPackage) -> Option<apt::Package> {
-        let old = self.stage.previous.lock.manifest.as_ref()?;
+        let previous = self.stage.previous;
+        let old = previous
+            .lock
+            .manifest
+            .as_ref()
+            .filter(|_| !previous.is_merged)?;
         let holds = |urls: &[String]| {
             urls.iter()
                 .any(|base| pin.urls.iter().any(|url| is_under(url, base)))

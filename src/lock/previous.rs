@@ -79,12 +79,15 @@ fn merge(sides: Vec<Lock>) -> Lock {
     for other in sides {
         lock.packages.extend(other.packages);
         lock.wheels.extend(other.wheels);
-        lock.scan = lock.scan.min(other.scan);
         for (url, fingerprints) in other.keys {
             lock.keys.entry(url).or_insert(fingerprints);
         }
     }
     let version = |package: &LockedPackage| package.version.parse::<Version>().ok();
+    // Git aligns equal lines of different packages, so a side can have one package's version or
+    // contents under another's name. Only lines that are unique, such as URLs, are sure.
+    lock.scan = 0;
+    lock.packages.iter_mut().for_each(take_version_from_url);
     lock.packages.retain(|it| it.validate().is_ok());
     (lock.packages).sort_by(|a, b| {
         a.key()
@@ -95,6 +98,20 @@ fn merge(sides: Vec<Lock>) -> Lock {
     lock.wheels.sort_by(|a, b| a.filename.cmp(&b.filename));
     lock.wheels.dedup_by(|a, b| a.filename == b.filename);
     lock
+}
+
+/// Believes a file named `name_version_arch.deb` over the `version` line. It lacks the epoch.
+fn take_version_from_url(package: &mut LockedPackage) {
+    let file = package.urls.first().map_or("", |url| text::base_name(url));
+    let file = file.replace("%2B", "+").replace("%7E", "~");
+    if let [name, version, _] = file.split('_').collect::<Vec<_>>()[..]
+        && name == package.name
+        && version.parse::<Version>().is_ok()
+        && !version.contains(':')
+    {
+        let epoch = package.version.find(':').map_or(0, |colon| colon + 1);
+        package.version.replace_range(epoch.., version);
+    }
 }
 
 /// Which pins may move.

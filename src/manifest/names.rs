@@ -2,7 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 
+use crate::net::redact;
 use crate::report::with_hint;
+
+const SECRETS: &str = "put credentials in ~/.netrc, or use `--credential-helper`";
 
 fn is_word(text: &str, punctuation: &str) -> bool {
     text.len() <= 200
@@ -44,10 +47,11 @@ pub fn check_sha256(hash: &str) -> Result<()> {
 pub fn check_url(url: &str) -> Result<()> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
     let authority = rest.split('/').next().unwrap_or_default();
-    if let Some((_, host)) = authority.rsplit_once('@') {
+    let shown = redact(url);
+    if shown.split('?').next() != url.split('?').next() {
         return Err(with_hint(
-            format!("the URL for {host} holds credentials, which the lock would publish"),
-            "put them in ~/.netrc, or use a credential helper",
+            format!("the URL {shown} holds credentials, which the lock would publish"),
+            SECRETS,
         ));
     }
     let has_place = match scheme {
@@ -56,10 +60,24 @@ pub fn check_url(url: &str) -> Result<()> {
         _ => false,
     };
     if !has_place || url.contains(char::is_control) {
-        let shown = url.split('?').next().unwrap_or_default();
         return Err(with_hint(
             format!("`{shown}` is not a URL"),
             "start it with https://, http:// or file:///",
+        ));
+    }
+    Ok(())
+}
+
+/// Also refuses a query, which is where tokens go.
+pub fn check_manifest_url(url: &str) -> Result<()> {
+    check_url(url)?;
+    if url.contains('?') {
+        return Err(with_hint(
+            format!(
+                "the URL {} has a query, which the lock would publish",
+                redact(url)
+            ),
+            SECRETS,
         ));
     }
     Ok(())

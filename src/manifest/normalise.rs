@@ -87,7 +87,7 @@ fn source(source: &mut Source, has_release: bool) -> Result<()> {
     if let Some(keyring) = &mut source.keyring {
         *keyring = keyring.trim().trim_start_matches("./").into();
         if keyring.contains("://") {
-            names::check_url(keyring)?;
+            names::check_manifest_url(keyring)?;
         }
     }
     if let Some(prefix) = &mut source.strip_prefix {
@@ -146,10 +146,7 @@ fn base_url(url: &str) -> Result<String> {
         Some((scheme, rest)) => format!("{}://{rest}", scheme.to_lowercase()),
         None => url.into(),
     };
-    names::check_url(&url)?;
-    if let Some((base, _)) = url.split_once('?') {
-        bail!("{base} is followed by a query, which a repository's URL cannot have");
-    }
+    names::check_manifest_url(&url)?;
     Ok(url.trim_end_matches('/').into())
 }
 

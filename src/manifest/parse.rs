@@ -86,7 +86,13 @@ fn diagnose(message: &str, line: &str, source: &str) -> (String, Option<String>)
     } else {
         None
     };
-    (message.into(), hint)
+    // Serde quotes a misplaced string.
+    match message.rsplit_once(", expected ") {
+        Some((_, expected)) if message.contains("://") => {
+            (format!("`{key}` takes {expected}"), hint)
+        }
+        _ => (message.into(), hint),
+    }
 }
 
 fn suggest_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {

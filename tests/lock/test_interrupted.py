@@ -114,9 +114,9 @@ def test_a_changed_index_is_refused(project, change, repo):
 
 
 def test_a_damaged_scan_is_noticed(project, change):
-    _, old, new = change
+    _, _, new = change
     project.lock()
-    project.path.write_bytes(old)
+    project.path.unlink()
     first, second, third, fourth, *_ = sorted(project.tool.cache.glob("accel-repo/scans/*/*"))
     first.write_text(first.read_text().replace("liba", "libx"))
     second.write_bytes(b"")
