@@ -47,7 +47,7 @@ pub struct Diff {
     changes: Vec<Change>,
     /// Changes that belong to no one package.
     notes: Vec<String>,
-    /// The whole download, before and after, where every size is known.
+    /// The packages' bytes, before and after, where every size is known. Wheels have none recorded.
     sizes: [Option<u64>; 2],
 }
 
@@ -151,7 +151,8 @@ impl Diff {
         let mut changes: Vec<Change> = changes.collect();
         changes.sort_by_key(|it| it.kind);
         let sizes = [before, after].map(|pins| {
-            let files: BTreeMap<_, _> = pins.values().map(|it| (it.sha256, it.size)).collect();
+            let packages = pins.values().filter(|it| !it.is_wheel);
+            let files: BTreeMap<_, _> = packages.map(|it| (it.sha256, it.size)).collect();
             files
                 .into_values()
                 .try_fold(0, |sum: u64, size| sum.checked_add(size?))
@@ -173,7 +174,7 @@ impl Diff {
             .map(|it| format!("{} {}", it.len(), it[0].kind.word()))
             .collect();
         let size = match self.sizes {
-            [_, None] => String::new(),
+            [_, None] | [_, Some(0)] => String::new(),
             [Some(old @ 1..), Some(new)] if old != new => {
                 let sign = if new < old { '-' } else { '+' };
                 let [old, new, change] = [old, new, old.abs_diff(new)].map(report::size);
