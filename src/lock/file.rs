@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{distroless, write};
 use crate::bundle::Contents;
-use crate::manifest::targets::is_default;
+use crate::manifest::targets::{self, is_default};
 use crate::manifest::{Manifest, names};
 use crate::report::with_hint;
 use crate::wheel::pin::LockedWheel;
@@ -179,6 +179,7 @@ impl Lock {
     }
 
     fn validate(&self) -> Result<()> {
+        self.manifest.iter().try_for_each(targets::validate)?;
         for package in &self.packages {
             (package.validate()).with_context(|| format!("package `{}`", package.name))?;
         }
@@ -227,7 +228,7 @@ pub(super) fn has_conflict_markers(text: &str) -> bool {
 fn damaged(cause: impl std::fmt::Display) -> anyhow::Error {
     with_hint(
         format!("it is damaged: {cause}"),
-        "restore it from version control, or empty it and lock again",
+        "restore it from version control, or empty it and lock again; if a later rules_accel wrote it, upgrade",
     )
 }
 

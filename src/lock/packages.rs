@@ -164,7 +164,10 @@ impl Solver<'_> {
         let is_gone = |table: &Source| !self.stage.manifest.sources.contains(table);
         let may_hold =
             |table: &Source| holds(&table.urls) || !table.urls.iter().any(|it| it.contains("://"));
+        let is_new_override =
+            |table: &Source| table.overrides.is_some() && !old.sources.contains(table);
         if !self.stage.has_same_release()
+            || self.stage.manifest.sources.iter().any(is_new_override)
             || old.sources.iter().any(|it| is_gone(it) && may_hold(it))
         {
             return None;

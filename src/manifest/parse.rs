@@ -55,6 +55,10 @@ fn diagnose(message: &str, line: &str, source: &str) -> (String, Option<String>)
     if let Some(rest) = message.strip_prefix("unknown field ") {
         let mut names = rest.split('`').skip(1).step_by(2);
         let key = names.next().unwrap_or_default();
+        if line.contains("package.") && key.starts_with(|c: char| c.is_ascii_digit()) {
+            let hint = "quote a package name that has a dot: [package.\"libbz2-1.0\"]";
+            return (format!("unknown key `{key}`"), Some(hint.into()));
+        }
         return (format!("unknown key `{key}`"), suggest_key(key, names));
     }
     if source.lines().any(|line| line.starts_with("<<<<<<<")) {

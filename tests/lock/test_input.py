@@ -68,6 +68,7 @@ def test_7_10_is_not_7_1(format1):
         ('[rocm]\npackages = ["a"]', ["above the first [table]"]),
         ('[[source]]\nurl = "x"', ["did you mean `urls`"]),
         ('[source]\nsuite = "x"', ["[[source]]"]),
+        ("[package.amdrocm-base7.14]", ["quote a package name"]),
         ("[rocm]\nrelease = 7.2.2", ["line 2", 'release = "7.2.2"']),
         ("[rocm]\nrelease = 7", ['release = "7"']),
         ('[rocm]\nrelease = "7"', ["two or three numbers"]),
