@@ -83,6 +83,8 @@ fn diagnose(message: &str, line: &str, source: &str) -> (String, Option<String>)
         Some("write paths with forward slashes".into())
     } else if line.starts_with("version:") || line.starts_with("sources:") {
         Some("this looks like rules_distroless's YAML, which `accel-repo import` converts".into())
+    } else if message.ends_with("expected i32") {
+        Some("write a whole number, with no quotes".into())
     } else if message.ends_with("a boolean") || matches!(bare, "True" | "False" | "yes" | "no") {
         Some("write true or false, in lower case and with no quotes".into())
     } else if !bare.is_empty() && bare.chars().all(is_bare) && !message.contains("duplicate") {

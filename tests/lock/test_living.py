@@ -203,6 +203,20 @@ def test_roots_may_differ_by_arch(project, tmp_path, serve):
     assert server.paths.count("/pool/data_1.0_all.deb") == 1
 
 
+def test_a_manifest_may_have_only_wheels(project, internet):
+    def publish(*versions):
+        names = [f"my_tool-{version}-py3-none-any.whl" for version in versions]
+        links = "".join(f'<a href="{name}#sha256={sha256(name.encode())}">{name}</a>' for name in names)
+        internet.put("https://example.com/simple/my-tool/index.html", links.encode())
+
+    publish("1.0")
+    project.write([], '[[wheel]]\nname = "my_tool"\nindex = "https://example.com/simple"').lock()
+    publish("1.0", "2.0")
+    assert "unchanged" in project.lock()
+    assert "1.0 -> 2.0" in project.lock("--update", "My_Tool")
+    assert project.json["packages"] == []
+
+
 def test_exclude_cuts_the_closure(locked, repo):
     locked.write(["app"], 'exclude = ["li*"]\n' + repo.source()).lock()
     assert locked.versions == {"app": "1.0"}

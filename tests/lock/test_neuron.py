@@ -74,6 +74,16 @@ def test_latest_is_settled_when_locking_and_moves_with_update(project, internet,
     assert project.versions[RUNTIME] == "2.12.7.0-1f"
 
 
+def test_wheels_come_from_the_release_and_its_index(project, internet, neuron):
+    files = [f"libneuronxla-{version}+abc-py3-none-linux_x86_64.whl" for version in ("2.9.0", "2.10.0")]
+    links = "".join(f'<a href="{name}#sha256={str(n) * 64}">{name}</a>' for n, name in enumerate(files))
+    internet.put("https://pip.repos.neuron.amazonaws.com/libneuronxla/index.html", links.encode())
+    for release, name in zip(("2.9", "2.10"), files, strict=True):
+        said = neuron(release, "inf2", tables='[[wheel]]\nname = "libneuronxla"').lock()
+        assert [wheel["filename"] for wheel in project.json["wheels"]] == [name]
+    assert "2.9.0+abc -> 2.10.0+abc" in said
+
+
 def test_mistakes_list_what_exists(internet, neuron):
     publish_map(internet, 1, 2, 9, 10, 12, 13, 14)
     assert "the nearest releases are `2.9.0`, `2.10.0`, `2.12.0`, `2.13.0`" in neuron("2.11").fails()

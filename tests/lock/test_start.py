@@ -117,7 +117,7 @@ SNAPSHOT = {"distro": "jammy", "snapshot": "20250711T030400Z"}
 @pytest.mark.parametrize(
     ("name", "vendor", "prefix"),
     [
-        ("zml-rocm-7.2.2/packages", {"rocm": {"release": "7.2.2", "graphics": "7.2.1", **SNAPSHOT}}, "opt/rocm-7.2.2"),
+        ("zml-rocm-7.2.2/packages", {"rocm": {"release": "7.2.2", **SNAPSHOT}}, "opt/rocm-7.2.2"),
         ("zml-rocm-therock-7.14/packages", {"rocm": {"release": "7.14", **SNAPSHOT}}, "opt/rocm/core-7.14"),
         ("zml-neuron-2025-08/packages", {"neuron": {}}, "opt/aws/neuron"),
         ("zml-neuron-2026-08/packages", {"neuron": {}}, "opt/aws/neuron"),
@@ -131,6 +131,7 @@ def test_import_takes_real_deployments(project, tool, name, vendor, prefix):
     manifest = project.json["manifest"]
     assert pins(project.json["packages"]) == pins(json.loads(old.read_text())["packages"])
     assert {key: manifest[key] for key in ("rocm", "neuron") if key in manifest} == vendor
+    assert project.json.get("release", {}).get("graphics") == ("7.2.1" if "7.2.2" in name else None)
     assert ("source" in manifest) == ("rocm" not in vendor)
     assert all("keyring" in source for source in manifest.get("source", []))
     assert {it.get("strip_prefix") for it in project.json["packages"]} == {None, prefix}

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::sources::is_under;
-use super::{FORMAT, Lock, LockedPackage};
+use super::{FORMAT, Lock, LockedPackage, LockedRelease};
 use crate::apt::Dependency;
 use crate::manifest::{Manifest, starter};
 use crate::report;
 use crate::text;
 use crate::vendor::release::{self, Release};
-use crate::vendor::rocm::RocmRelease;
+use crate::vendor::rocm::{self, RocmRelease};
 use crate::vendor::{known, therock};
 
 mod version_2;
@@ -40,6 +40,7 @@ pub fn convert(file: &Path, old_lock: Option<&Path>, set: Option<&str>) -> Resul
         .sources
         .iter_mut()
         .for_each(|it| it.trusted = it.keyring.is_none());
+    let graphics = draft.rocm.as_mut().and_then(rocm::take_ordinary_graphics);
     let text = starter::render(&draft);
     let manifest = Manifest::parse(&text).with_context(context)?;
     for source in manifest.sources.iter().filter(|it| it.trusted) {
@@ -49,7 +50,7 @@ pub fn convert(file: &Path, old_lock: Option<&Path>, set: Option<&str>) -> Resul
         ));
     }
     let lock = packages
-        .map(|packages| lock(&manifest, packages))
+        .map(|packages| lock(&manifest, packages, graphics))
         .transpose()?;
     Ok(Imported {
         text,
@@ -89,9 +90,19 @@ fn read(
     Ok((manifest, lock.map(|it| it.packages)))
 }
 
-fn lock(manifest: &Manifest, mut packages: Vec<LockedPackage>) -> Result<Lock> {
+fn lock(
+    manifest: &Manifest,
+    mut packages: Vec<LockedPackage>,
+    graphics: Option<String>,
+) -> Result<Lock> {
+    let kept = LockedRelease {
+        graphics,
+        ..LockedRelease::default()
+    };
     let rocm = manifest.rocm.as_ref().filter(|it| it.release.is_some());
-    let release = rocm.map(|it| RocmRelease::new(it, None)).transpose()?;
+    let release = rocm
+        .map(|it| RocmRelease::new(it, Some(&kept)))
+        .transpose()?;
     let implied = release.as_ref().map(Release::sources).unwrap_or_default();
     let sources = release::sources(implied, &manifest.sources)?;
     let roots: Vec<Dependency> =
