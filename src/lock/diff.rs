@@ -189,6 +189,7 @@ impl Diff {
         let widest = |cell: fn(&Change) -> usize| self.changes.iter().map(cell).max().unwrap_or(0);
         let kinds = widest(|it| it.kind.word().len());
         let names = widest(|it| it.name.len());
+        let variants = widest(|it| it.variant.len());
         let mut lines = self.notes.clone();
         for Change {
             kind,
@@ -204,7 +205,7 @@ impl Diff {
                 " -> "
             };
             lines.push(format!(
-                "{:kinds$}  {name:names$}  {variant}  {old}{arrow}{new}",
+                "{:kinds$}  {name:names$}  {variant:variants$}  {old}{arrow}{new}",
                 kind.word()
             ));
         }

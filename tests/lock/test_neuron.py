@@ -61,7 +61,12 @@ def test_inf1_has_its_own_runtime(project, neuron):
 
 def test_the_manifest_adds_drops_and_overrides(project, neuron):
     neuron("2.9.0", packages=["extra", f"{COLLECTIVES} (>= 2.12)"], top=f'exclude = ["{TOOLS}", "lib*"]').lock()
-    assert project.versions == {RUNTIME: "2.9.7.0-abc", "extra": "2.9.7.0-abc", COLLECTIVES: "2.12.7.0-1f", "zlib1g": "99"}
+    assert project.versions == {
+        RUNTIME: "2.9.7.0-abc",
+        "extra": "2.9.7.0-abc",
+        COLLECTIVES: "2.12.7.0-1f",
+        "zlib1g": "99",
+    }
 
 
 def test_latest_is_settled_when_locking_and_moves_with_update(project, internet, neuron):

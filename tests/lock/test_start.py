@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from support.inputs import DEBIAN_KEYRING, debian, shared
+from support.libs import library
 
 
 def test_init_writes_a_manifest_and_prints_the_module_lines(project, tool):
@@ -59,6 +60,15 @@ def test_init_from_a_folder_locks_with_no_editing(project, tool, repo):
     assert project.json["manifest"]["source"][0]["urls"] == ["./repo"]
 
 
+def test_init_then_lock_then_build(bazel7, tool, repo):
+    repo.add("a", files={"usr/lib/liba.so.1": library("liba.so.1")}).publish()
+    printed = tool("init", "--source", repo.root, "--suite", "stable", "--trusted", "a", cwd=bazel7.workspace).stdout
+    bazel7.module(printed.split("\n\n")[1])
+    bazel7("run", "@rocm//:lock")
+    [runtime] = bazel7.files("@rocm//:runtime")
+    assert (runtime / "lib/liba.so.1").is_file()
+
+
 def test_init_from_real_debian_locks_with_no_editing(project, tool):
     mirror, _ = debian("bookworm")
     tool("init", "--source", mirror, "--suite", "bookworm", "--keyring", DEBIAN_KEYRING, "libamdhip64-5")
@@ -75,7 +85,10 @@ def test_import_then_lock_keeps_the_pins(project, tool, repo, tmp_path):
     project.write(["a"], repo.source()).lock()
     locked, packages = project.bytes, project.json["packages"]
     fields = ("name", "arch", "version", "sha256", "urls")
-    old = [{key: it[key] for key in fields} | {"dependencies": [{"name": on} for on in it.get("depends", [])]} for it in packages]
+    old = [
+        {key: it[key] for key in fields} | {"dependencies": [{"name": on} for on in it.get("depends", [])]}
+        for it in packages
+    ]
     (tmp_path / "apt.lock.json").write_text(json.dumps({"version": 1, "packages": old}))
     yaml = f"version: 1\nsources:\n  - channel: stable main\n    url: {repo.root.as_uri()}/\narchs: [amd64]\npackages:\n  - a # é\n"
     (tmp_path / "apt.yaml").write_text(yaml.replace("\n", "\r\n"), encoding="utf-8-sig")
@@ -99,9 +112,15 @@ def test_import_then_lock_keeps_the_pins(project, tool, repo, tmp_path):
         ("", "version: 1"),
         ("version: 1\narchs: [amd64]\npackages: [a]\nsources: [{url: x}]", "no `channel`"),
         ('{"version": 1, "packages": []}', "give the YAML manifest first"),
-        ('{"version": 2, "packages": {}, "sources": {}, "dependency_sets": {"a": {"sets": {}}, "b": {"sets": {}}}}', "`a`, `b`"),
+        (
+            '{"version": 2, "packages": {}, "sources": {}, "dependency_sets": {"a": {"sets": {}}, "b": {"sets": {}}}}',
+            "`a`, `b`",
+        ),
         ("- " * 200 + "a", "ACCEL_REPO_MAX_NESTING"),
-        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "ACCEL_REPO_MAX_MEMBERS"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+            "ACCEL_REPO_MAX_MEMBERS",
+        ),
     ],
     ids=range(7),
 )
