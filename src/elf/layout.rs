@@ -198,7 +198,14 @@ impl<'a> Layout<'a> {
             damaged("a segment's alignment is not a power of two")
         );
         let top = loads().map(|it| it.address + it.memory_size).max();
-        let offset = self.kept.next_multiple_of(ALIGN);
+        let offset = if headers_move {
+            // GNU strip puts a segment with the headers right after the one before it, and only
+            // gets its addresses right if that is where it already was within a page.
+            let end = loads().map(|it| it.in_file().end).max().unwrap_or(0);
+            end + self.kept.saturating_sub(end).next_multiple_of(align)
+        } else {
+            self.kept.next_multiple_of(ALIGN)
+        };
         let address = top.unwrap_or(0).next_multiple_of(align) + offset % align;
         let count = self.segments.len() + 1;
         ensure!(count < 0xffff, "it has too many program headers");
@@ -214,7 +221,7 @@ impl<'a> Layout<'a> {
             .collect();
         blocks.sort_by_key(|block| !is_strings(block));
         for block in blocks {
-            length = length.next_multiple_of(ALIGN);
+            length = (offset + length).next_multiple_of(ALIGN) - offset;
             block.moved_to = Some((address + length, offset + length));
             length += block.new_size();
             if block.kind == Kind::Dynamic {

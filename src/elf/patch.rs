@@ -70,12 +70,7 @@ fn run(input: &Path, destination: &Path, edits: &Edits) -> Result<Vec<String>> {
         )
     })?;
     output.publish().with_context(cannot_write)?;
-    let headers_moved = layout.header.e_phoff != image.header.e_phoff;
-    let mut warnings = edited.absent.clone();
-    if headers_moved {
-        warnings.push("had no room for a program header: do not run GNU strip on the copy".into());
-    }
-    Ok(warnings)
+    Ok(edited.absent.clone())
 }
 
 /// Symbols can change places only if every relocation that names one can be rewritten.

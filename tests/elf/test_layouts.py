@@ -102,19 +102,20 @@ def test_a_library_without_section_headers(tool, tmp_path, layout, exports):
     assert Loader(tmp_path).call(path) == ["42"]
 
 
-@pytest.mark.parametrize("note", ["sha1", "none"])
-def test_code_that_directly_follows_the_program_headers_stays(tool, tmp_path, note):
+@pytest.mark.parametrize(("note", "data"), [("sha1", ""), ("none", ""), ("none", "char odd[3] = {1};")])
+def test_code_that_directly_follows_the_program_headers_stays(tool, tmp_path, note, data):
     add_extras(tmp_path)
     script = output("ld", "-shared", "-z", "noseparate-code", "--verbose").split("=" * 50)[1]
     script = script.replace("+ SIZEOF_HEADERS;", "+ SIZEOF_HEADERS; .init : { KEEP (*(SORT_NONE(.init))) }")
     (tmp_path / "script").write_text(script)
-    flags = (f"-Wl,-T,{tmp_path}/script,-z,noseparate-code,--build-id={note}",)
-    before = write(tmp_path / "before", libs.library("libx.so", SOURCE, flags=flags))
+    flags = (f"-Wl,-T,{tmp_path}/script,-z,noseparate-code,--build-id={note}", "-fno-toplevel-reorder")
+    before = write(tmp_path / "before", libs.library("libx.so", SOURCE + data, flags=flags))
     start = 64 + 56 * len(segments(before))
     assert re.search(rf"\.init +PROGBITS +0*{start:x} ", output("readelf", "-SW", before))
     after = tmp_path / "after"
     assert tool("patch", before, "--out", after, *EDITS).stderr == ""
     assert after.read_bytes()[start : start + 23] == before.read_bytes()[start : start + 23]
+    tool("patch", after, "--out", after, "--add-rpath=/again")
     for path in stripped(after):
         assert Loader(tmp_path).call(path, "answer") == ["42"]
 

@@ -1,0 +1,118 @@
+"""Bad input, huge input, a full disk and a kill: the output is whole or absent."""
+
+import contextlib
+import os
+import resource
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import libs
+from support.elves import Loader, dynamic, write
+from support.tool import TOOL
+
+ANSWER = "int answer(void) { return 42; }"
+EDITS = ("--set-rpath=$ORIGIN/somewhere", "--add-needed=libm.so.6", "--rename-symbol=answer=reply")
+
+
+def library():
+    return libs.library("libx.so", ANSWER)
+
+
+def with_byte(offset, value):
+    return library()[:offset] + bytes([value]) + library()[offset + 1 :]
+
+
+BAD = {
+    "not an ELF file: it is empty": lambda: b"",
+    "not an ELF file but a linker script": lambda: b"/* GNU ld script */ GROUP ( libx.so.1 )",
+    "not an ELF file\n": lambda: b"hello",
+    "ends inside the ELF header": lambda: library()[:40],
+    "cut short at 5000 bytes": lambda: library()[:5000],
+    "before the end of the section headers": lambda: library()[:-1],
+    "built for 32-bit x86_64": lambda: with_byte(4, 1),
+    "built for big-endian": lambda: with_byte(5, 2),
+    "built for riscv": lambda: with_byte(18, 243),
+    "built for an AMD GPU": lambda: with_byte(18, 224),
+    "a relocatable object file": lambda: libs.executable(ANSWER, ("-c",)),
+    "statically linked, so": lambda: libs.executable("int main() {}", ("-static",)),
+    "it is statically linked": lambda: libs.executable("int main() {}", ("-static-pie",)),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_what_cannot_be_edited_is_refused_by_name(tool, tmp_path, message):
+    write(tmp_path / "libbad.so", BAD[message]())
+    error = tool.fails("patch", "libbad.so", "--out", "out/x", *EDITS)
+    assert "cannot patch libbad.so" in error and message in error and "hint:" in error
+    assert os.listdir(tmp_path) == ["libbad.so"]
+
+
+def test_only_regular_files_are_read_or_replaced(tool, tmp_path):
+    write(tmp_path / "in", library())
+    os.mkfifo(tmp_path / "pipe")
+    assert "not a regular file" in tool.fails("patch", "pipe", "--out", "out")
+    assert "not a regular file" in tool.fails("patch", "in", "--out", "pipe")
+    assert "No such file" in tool.fails("patch", "absent", "--out", "out")
+    assert (tmp_path / "pipe").is_fifo()
+
+
+def test_the_table_limit_is_adjustable(tool, tmp_path):
+    write(tmp_path / "in", library())
+    error = tool.fails("patch", "in", "--out", "out", env={"ACCEL_REPO_MAX_ELF_TABLE_SIZE": "100"})
+    assert "more than 100 bytes" in error and "ACCEL_REPO_MAX_ELF_TABLE_SIZE" in error
+
+
+def test_a_sparse_4_gib_library_stays_sparse_in_flat_memory(tool, tmp_path):
+    end = 4200 << 20
+    with write(tmp_path / "in", library()).open("r+b") as file:
+        file.seek(end)
+        file.write(b"marker")
+    cap = (32 << 20, 32 << 20)
+    tool("patch", "in", "--out", "out", *EDITS, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, cap))
+    with (tmp_path / "out").open("rb") as file:
+        file.seek(end)
+        assert file.read(6) == b"marker"
+    assert (tmp_path / "out").stat().st_blocks < 2048
+    assert Loader(tmp_path).call(tmp_path / "out", "reply") == ["42"]
+
+
+@pytest.mark.parametrize("room", [0, 5000, None], ids=["at once", "in the copy", "in the new segment"])
+def test_a_full_disk_leaves_the_old_output(tool, tmp_path, room):
+    write(tmp_path / "in", library())
+    write(tmp_path / "out", b"old")
+    room = len(library()) + 8 if room is None else room
+    # Python ignores SIGXFSZ, and so then does the child, whose writes fail as on a full disk.
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)), "restore_signals": False}
+    assert "cannot write out" in tool.fails("patch", "in", "--out", "out", *EDITS, **limit)
+    assert sorted(os.listdir(tmp_path)) == ["in", "out"] and (tmp_path / "out").read_bytes() == b"old"
+    tool("patch", "in", "--out", "out", *EDITS)
+    assert Loader(tmp_path).call(tmp_path / "out", "reply") == ["42"]
+
+
+def is_writing(process, folder):
+    with contextlib.suppress(OSError):
+        return any(os.readlink(it).startswith(f"{folder}/") for it in Path(f"/proc/{process.pid}/fd").iterdir())
+
+
+def test_a_kill_leaves_the_whole_file_or_nothing(tool, tmp_path):
+    write(tmp_path / "in", library() + b"x" * (48 << 20))
+    tool("patch", "in", "--out", "whole", *EDITS)
+    assert dynamic(tmp_path / "whole", "RPATH")
+    outcomes = []
+    for delay in (0, 0, 0, 0.001, 0.003, 0.01, 0.03, 0.1):
+        folder = tmp_path / f"out{len(outcomes)}"
+        process = subprocess.Popen([TOOL, "patch", "in", "--out", folder / "x", *EDITS], cwd=tmp_path)
+        while process.poll() is None and not is_writing(process, folder):
+            time.sleep(0.0002)
+        time.sleep(delay)
+        process.kill()
+        process.wait()
+        outcomes.append(os.listdir(folder))
+        if outcomes[-1]:
+            assert outcomes[-1] == ["x"] and (folder / "x").read_bytes() == (tmp_path / "whole").read_bytes()
+            (folder / "x").unlink()
+    assert [] in outcomes
+    tool("patch", "in", "--out", "out0/x", *EDITS)
