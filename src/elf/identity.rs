@@ -32,6 +32,14 @@ impl Cpu {
         }
     }
 
+    /// Debian's name for it.
+    pub fn arch(self) -> &'static str {
+        match self {
+            Self::X86_64 => "amd64",
+            Self::Aarch64 => "arm64",
+        }
+    }
+
     /// The largest page that Linux uses on it.
     pub(super) fn page_size(self) -> u64 {
         match self {

@@ -304,9 +304,22 @@ impl Image {
         Ok(sections)
     }
 
-    /// Where string literals lie: `.rodata`, which leaves out embedded GPU code, else every
-    /// read-only segment.
-    pub fn literals(&self) -> Vec<Range<u64>> {
+    /// Visits the string literals in pieces that overlap by `margin` bytes.
+    pub fn visit_literals(&self, margin: u64, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        let mut buffer = vec![0; (CHUNK / 4 + margin) as usize];
+        for range in self.literals() {
+            self.holds(&range, "the read-only data")?;
+            for start in range.clone().step_by(CHUNK as usize / 4) {
+                let length = buffer.len().min((range.end - start) as usize);
+                self.file.read_exact_at(&mut buffer[..length], start)?;
+                visit(&buffer[..length]);
+            }
+        }
+        Ok(())
+    }
+
+    /// `.rodata`, which leaves out embedded GPU code, else every read-only segment.
+    fn literals(&self) -> Vec<Range<u64>> {
         let rodata = || {
             let sections = self.sections().ok()?;
             let names = sections.get(usize::from(self.header.e_shstrndx.get(LE).0))?;

@@ -21,6 +21,7 @@ use super::tables::{TABLE_TAGS, Tables};
 
 /// Every table and note is content with this alignment.
 const ALIGN: u64 = 8;
+const MAX_GAP: u64 = 64 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -90,7 +91,11 @@ impl<'a> Layout<'a> {
         if moving.contains(&true) {
             let (evicted, headers_move) = it.find_header_slot(image);
             evicted.into_iter().for_each(|index| moving[index] = true);
-            it.append_segment(image, &moving, headers_move)?;
+            // eu-elflint takes a relocation to write as many bytes as its symbol has, and objects
+            // if that reaches a read-only segment. Unused addresses cost nothing.
+            let largest = new.symbols.iter().map(|it| it.st_size.get(LE)).max();
+            let gap = largest.unwrap_or(0).min(MAX_GAP);
+            it.append_segment(image, &moving, headers_move, gap)?;
         }
         it.repoint();
         Ok(it)
@@ -190,7 +195,13 @@ impl<'a> Layout<'a> {
         reached >= range.end
     }
 
-    fn append_segment(&mut self, image: &Image, moving: &[bool], headers_move: bool) -> Result<()> {
+    fn append_segment(
+        &mut self,
+        image: &Image,
+        moving: &[bool],
+        headers_move: bool,
+        gap: u64,
+    ) -> Result<()> {
         let loads = || self.segments.iter().filter(|it| it.is_load());
         let align = (loads().map(|it| it.align)).fold(image.cpu.page_size(), u64::max);
         ensure!(
@@ -206,7 +217,7 @@ impl<'a> Layout<'a> {
         } else {
             self.kept.next_multiple_of(ALIGN)
         };
-        let address = top.unwrap_or(0).next_multiple_of(align) + offset % align;
+        let address = (top.unwrap_or(0) + gap).next_multiple_of(align) + offset % align;
         let count = self.segments.len() + 1;
         ensure!(count < 0xffff, "it has too many program headers");
         let headers_size = count as u64 * size::<ProgramHeader>();

@@ -21,7 +21,7 @@ pub use patch::patch;
 pub use redirect::Redirect;
 pub use scan::{Linkage, scan};
 pub use stub::Stub;
-pub use tables::Tables;
+pub use tables::{Import, Tables};
 
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! The dynamic tables of a file, found as the loader finds them.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
@@ -9,6 +10,7 @@ use object::elf::{self, DynamicTag};
 use object::pod::bytes_of_slice;
 
 use super::hash::{Gnu, Sysv};
+use super::identity::Cpu;
 use super::image::{Dynamic, Image, Relocation, Symbol, damaged, size};
 use super::versions::{self, HIDDEN, Need, UNVERSIONED, Version};
 
@@ -34,15 +36,20 @@ pub struct Tables {
     pub(super) definitions: Vec<Version>,
     pub(super) gnu: Option<Gnu>,
     pub(super) sysv: Option<Sysv>,
+    /// The symbols that a program has copy relocations for.
+    copied: BTreeSet<usize>,
     needs_size: u64,
     definitions_size: u64,
 }
 
 /// A symbol that another file must define.
+#[derive(Clone, Copy)]
 pub struct Import<'a> {
     pub name: &'a [u8],
     pub version: Option<VersionNeed<'a>>,
     pub is_weak: bool,
+    /// A program copies it, so the program's own definition does not count.
+    pub is_copied: bool,
     hash: u32,
 }
 
@@ -97,6 +104,9 @@ impl Tables {
         if let Some(address) = at(elf::DT_VERDEF) {
             (it.definitions, it.definitions_size) = versions::read_definitions(image, address)?;
         }
+        if image.has_interpreter() {
+            it.copied = it.find_copies(image)?;
+        }
         it.check_names()?;
         Ok(Some(it))
     }
@@ -119,6 +129,22 @@ impl Tables {
             })?;
         }
         Ok(u64::from(last) + 1)
+    }
+
+    fn find_copies(&self, image: &Image) -> Result<BTreeSet<usize>> {
+        let copy = match image.cpu {
+            Cpu::X86_64 => elf::R_X86_64_COPY,
+            Cpu::Aarch64 => elf::R_AARCH64_COPY,
+        };
+        let mut symbols = BTreeSet::new();
+        for range in self.relocations(image)? {
+            image.stream(range, "the relocations", |_, all: &mut [Relocation]| {
+                let copies = all.iter().filter(|it| it.r_type(LE, false) == copy);
+                symbols.extend(copies.map(|it| it.r_sym(LE, false) as usize));
+                Ok(())
+            })?;
+        }
+        Ok(symbols)
     }
 
     fn check_names(&self) -> Result<()> {
@@ -245,7 +271,12 @@ impl Tables {
             .flat_map(move |need| need.versions.iter().map(move |it| self.describe(need, it)))
     }
 
-    /// `None` if the file has no versions at all.
+    /// Whether it defines or needs any version.
+    pub fn has_versions(&self) -> bool {
+        !self.versions.is_empty()
+    }
+
+    /// `None` if the file defines no version at all.
     pub fn defines_version(&self, name: &[u8]) -> Option<bool> {
         let mut names = self.definitions.iter().map(|it| self.string(it.name));
         (!self.definitions.is_empty()).then(|| names.any(|it| it == name))
@@ -253,11 +284,13 @@ impl Tables {
 
     pub fn imports(&self) -> impl Iterator<Item = Import<'_>> {
         let undefined = (self.symbols.iter().enumerate())
-            .filter(|(_, it)| !is_defined(it) && it.st_bind() != elf::STB_LOCAL);
+            .filter(|(index, it)| !is_defined(it) || self.copied.contains(index))
+            .filter(|(_, it)| it.st_bind() != elf::STB_LOCAL);
         undefined.map(|(index, symbol)| Import {
             name: self.name(symbol),
             version: self.version_need(index),
             is_weak: symbol.st_bind() == elf::STB_WEAK,
+            is_copied: is_defined(symbol),
             hash: elf::gnu_hash(self.name(symbol)),
         })
     }

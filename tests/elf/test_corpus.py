@@ -26,7 +26,11 @@ def corpus():
 
 def tables(path):
     found = {tag: dynamic(path, tag) for tag in ("SONAME", "NEEDED", "RPATH", "RUNPATH")}
-    return found, symbols(path), [line.split(":", 1)[1] for line in output("readelf", "-VW", path).splitlines() if "Name:" in line]
+    return (
+        found,
+        symbols(path),
+        [line.split(":", 1)[1] for line in output("readelf", "-VW", path).splitlines() if "Name:" in line],
+    )
 
 
 def test_every_library_that_loaded_still_does(tool, tmp_path):
