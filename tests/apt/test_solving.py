@@ -119,6 +119,11 @@ def test_exclude(project):
     assert "perl" in project.fails("perl", exclude=exclude)
 
 
+def test_excluding_a_provider_does_not_hide_a_broken_package(project):
+    project.repo.add("app", depends="rocr").add("rocr", depends="gone").add("wsl", provides="rocr")
+    assert "no source has `gone`" in project.fails("app", exclude=["wsl"])
+
+
 def test_a_new_root_fits_itself_to_the_pins(project):
     project.repo.add("lib", "1").add("other", "1")
     project.solve("lib", "other")

@@ -41,8 +41,6 @@ pub struct Node<'a> {
 pub struct Need {
     pub dependency: Dependency,
     pub candidates: Vec<Id>,
-    /// An excluded package would meet it, so it may go unmet.
-    pub optional: bool,
 }
 
 /// Grows as the search asks about nodes.
@@ -132,26 +130,25 @@ impl<'a> Graph<'a> {
     }
 
     fn root(&mut self, dependency: Dependency) -> Result<Need> {
-        let mut need = self.need(dependency, true)?;
-        if std::mem::take(&mut need.optional) && need.candidates.is_empty() {
-            return Err(with_hint(
-                format!("`{}` is both asked for and excluded", need.dependency),
+        self.need(&dependency, true)?.ok_or_else(|| {
+            with_hint(
+                format!("`{dependency}` is both asked for and excluded"),
                 "narrow `exclude`, or stop asking for the package",
-            ));
-        }
-        Ok(need)
+            )
+        })
     }
 
     fn is_excluded(&self, name: &str) -> bool {
         self.exclude.iter().any(|pattern| pattern.matches(name))
     }
 
-    fn need(&mut self, dependency: Dependency, is_root: bool) -> Result<Need> {
+    /// `None` if only excluded packages would meet it.
+    fn need(&mut self, dependency: &Dependency, is_root: bool) -> Result<Option<Need>> {
         let mut candidates = Vec::new();
-        let mut optional = false;
+        let mut excluded = false;
         for relation in &dependency.alternatives {
             if self.is_excluded(&relation.name) {
-                optional = true;
+                excluded = true;
             } else if relation.is_native(&self.request.arch) {
                 // Someone who names a real package wants that one, not another that provides it.
                 let real = self.versions(&relation.name)?;
@@ -163,16 +160,15 @@ impl<'a> Graph<'a> {
                 candidates.extend(pool.into_iter().filter(|id| self[*id].meets(relation)));
             }
         }
-        optional |= (candidates.iter()).any(|id| self.is_excluded(&self[*id].name));
+        excluded |= (candidates.iter()).any(|id| self.is_excluded(&self[*id].name));
         let mut seen = HashSet::new();
         candidates.retain(|id| seen.insert(*id) && !self.is_excluded(&self[*id].name));
         // Apt takes a later alternative sooner than a lesser version of an earlier one.
         candidates.sort_by_key(|&id| (!self[id].pinned, !self[id].pinned && self[id].best != id));
-        Ok(Need {
-            dependency,
+        Ok((!excluded || !candidates.is_empty()).then(|| Need {
+            dependency: dependency.clone(),
             candidates,
-            optional,
-        })
+        }))
     }
 
     /// The nodes of a real package, best first.
@@ -257,7 +253,7 @@ impl<'a> Graph<'a> {
             return Ok(needs.clone());
         }
         let (depends, conflicts) = self.relations(id)?;
-        let needs = depends.into_iter().map(|entry| self.need(entry, false));
+        let needs = (depends.iter()).filter_map(|entry| self.need(entry, false).transpose());
         let needs: Rc<[Need]> = needs.collect::<Result<_>>()?;
         let node = &mut self.nodes[id];
         for (name, _) in node.identities() {

@@ -21,7 +21,7 @@ pub struct Request {
     /// Those limited to other arches, as in `x [arm64]`, are skipped. Their order has no effect.
     pub roots: Vec<Dependency>,
     /// Names or globs of packages to leave out. A dependency on one falls to its other
-    /// alternatives, and failing those is left to the host. Excluding a root is an error.
+    /// alternatives, and if it has none is left to the host. Excluding a root is an error.
     pub exclude: Vec<String>,
     /// Versions to keep wherever they still fit. A pin never brings a package in.
     pub pins: BTreeMap<String, Version>,

@@ -184,9 +184,6 @@ impl Search<'_, '_> {
             let inward = Cursor { level, need: 0 };
             return Ok(Some(if at.level == 0 { onward } else { inward }));
         }
-        if need.optional {
-            return Ok(Some(onward));
-        }
         Ok(self.learn(at, obstacles))
     }
 
