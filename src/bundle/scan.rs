@@ -69,6 +69,13 @@ pub fn scan(archive: &Path) -> Result<Contents> {
 }
 
 impl Contents {
+    /// Whether stripping a prefix would drop all its libraries, headers and data, of which it has some.
+    pub fn lie_outside(&self, prefix: &str) -> bool {
+        let libraries = self.libraries.iter().map(|library| &library.path);
+        let mut paths = libraries.chain(&self.headers).chain(&self.data).peekable();
+        paths.peek().is_some() && paths.all(|path| layout::below(path, prefix).is_none())
+    }
+
     fn add(&mut self, member: &Member, stream: &mut dyn Read) -> Result<()> {
         let (path, name) = (member.path.as_str(), base_name(&member.path));
         if member.kind == Kind::Directory || layout::is_paperwork(path) {

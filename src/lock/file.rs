@@ -168,7 +168,9 @@ impl Lock {
                 .package
                 .get(&package.name)
                 .and_then(|it| it.strip_prefix.clone());
-            package.strip_prefix = own.unwrap_or_else(|| source.clone());
+            let misses = |contents: &Contents| contents.lie_outside(&source);
+            let fitting = (!package.contents.as_ref().is_some_and(misses)).then(|| source.clone());
+            package.strip_prefix = own.or(fitting).unwrap_or_default();
             package.source_prefix = (package.strip_prefix != source).then_some(source);
         }
         self.manifest = Some(manifest.clone());
