@@ -1,0 +1,53 @@
+"""Builds the snippets of the guides. Each starts with a comment that names its file."""
+
+import re
+import shutil
+
+import pytest
+
+from support.inputs import ROOT
+from support.libs import library
+from support.project import Project, installed
+
+ROCM, NEURON = "opt/rocm-7.2.2", "opt/aws/neuron"
+SDK = ["aws-neuronx-runtime-lib", "aws-neuronx-collectives"]
+
+
+def snippets(page):
+    files = {}
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M):
+        if language in ("starlark", "toml"):
+            name = re.match(r"# (\S+)\n", text)[1]
+            files[name] = files.get(name, "") + text
+    return files
+
+
+def add_packages(apt):
+    apt.add("hip-runtime-amd", files=installed(f"{ROCM}/lib", "libamdhip64.so.7"))
+    apt.add("hip-dev", files={f"{ROCM}/include/hip/hip_runtime_api.h": ""})
+    source = "#include <dlfcn.h>\nvoid* f(char* name) { return dlopen(name, 0); }"
+    rocblas = installed(f"{ROCM}/lib", "librocblas.so.5", source, ["libamdhip64.so.7"])
+    apt.add("rocblas", files=rocblas | {f"{ROCM}/lib/rocblas/library/a_gfx942.dat": ""}, depends="hip-runtime-amd")
+    apt.add("rocblas-dev", files={f"{ROCM}/include/rocblas/rocblas.h": ""})
+    apt.add(SDK[0], files=installed(f"{NEURON}/lib", "libnrt.so.1") | installed(f"{NEURON}/lib", "libncfw.so.2"))
+    apt.add(SDK[1], files=installed(f"{NEURON}/lib", "libnccom.so.2", needed=["libnrt.so.1"]))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/rocm.md", "docs/neuron.md", "docs/targets.md", "docs/migration.md"])
+def test_a_guide_builds(page, bazel7, tool, serve):
+    project, files, neuron = Project(bazel7, tool, serve), snippets(page), "neuron" in page
+    add_packages(project.apt)
+    # The generated packages take the place of the release's.
+    manifest = re.sub(r"^(release|distro|instance) = .*\n", "", files.pop("accel.toml", 'packages = ["rocblas"]'), flags=re.M)
+    project.lock(f"packages = {SDK}\n" * neuron + manifest, source_keys=f'strip_prefix = "{NEURON if neuron else ROCM}"')
+    shutil.copy(bazel7.workspace / "accel.lock.json", bazel7.workspace / "packages.lock.json")
+
+    bazel7.module(files.pop("MODULE.bazel").replace('bazel_dep(name = "rules_accel", version = "0.1.0")', ""))
+    for name, text in files.items():
+        bazel7.write(name, text)
+    bazel7.write("main.c", "int main() {}")
+    bazel7.write("libpjrt_rocm.so", library("libpjrt_rocm.so", needed=("librocblas.so.5",)))
+    bazel7.write("libneuronpjrt.so", library("libneuronpjrt.so", needed=("libnrt.so.1",)))
+    assert "Found 0 targets" not in bazel7("build", "//:all").stderr
+    if "main.c" in files["BUILD.bazel"]:
+        bazel7("run", "//:main")
