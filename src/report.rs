@@ -14,7 +14,8 @@ pub fn printable(text: &str) -> String {
     for c in text.chars() {
         let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         if reorders || (c.is_control() && c != '\n' && c != '\t') {
-            out.extend(c.escape_unicode());
+            // JSON reads this form too, so escaping leaves a JSON document valid.
+            out.push_str(&format!("\\u{:04x}", u32::from(c)));
         } else {
             out.push(c);
         }

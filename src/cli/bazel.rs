@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use clap::Parser;
 use serde::Deserialize;
 
 use crate::bundle::extend;
@@ -36,8 +37,8 @@ enum Request {
     Targets(repo::package::Request),
     Hub(repo::hub::Request),
     Wheels(repo::wheels::Request),
-    InstallWheel(repo::wheels::install::Request),
     // From actions, which write `out`.
+    InstallWheel(repo::wheels::install::Request),
     Agree(extend::Agree),
     Extend(extend::Extend),
     Check(Check),
@@ -51,9 +52,44 @@ struct Check {
     out: PathBuf,
 }
 
+#[derive(Parser)]
+#[command(no_binary_name = true)]
+struct CheckLine {
+    #[command(flatten)]
+    args: super::check::Args,
+}
+
 fn check(request: Check) -> Result<()> {
-    let _ = request.arguments;
-    Ok(std::fs::write(request.out, "")?)
+    let verdict = CheckLine::try_parse_from(request.arguments)?
+        .args
+        .verdict()?;
+    if !verdict.ok {
+        return Err(with_hint(
+            format!(
+                "the bundle would not load:\n{}",
+                verdict.to_string().trim_end()
+            ),
+            "add the package that is missing to `packages`; or under `[runtime]`, name the library \
+             in `include` or `host`, or set `check_on_build = false`",
+        ));
+    }
+    std::fs::write(&request.out, verdict.to_string())
+        .with_context(|| format!("cannot write {}", request.out.display()))
+}
+
+/// An action prints no reply, since Bazel would show it.
+fn answer(request: Request) -> Result<Option<Reply>> {
+    let no_reply = |()| None;
+    match request {
+        Request::Unpack(request) => repo::unpack::answer(request).map(Some),
+        Request::Targets(request) => repo::package::answer(request).map(Some),
+        Request::Hub(request) => repo::hub::answer(request).map(Some),
+        Request::Wheels(request) => repo::wheels::answer(request).map(Some),
+        Request::InstallWheel(request) => repo::wheels::install::run(request).map(no_reply),
+        Request::Agree(request) => extend::agree(request).map(no_reply),
+        Request::Extend(request) => extend::extend(request).map(no_reply),
+        Request::Check(request) => check(request).map(no_reply),
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -75,19 +111,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "point ACCEL_REPO_TOOL or accel_tool at the binary of your rules_accel version",
         ));
     }
-    let reply: Reply = match serde_json::from_value(envelope.request).with_context(context)? {
-        Request::Agree(request) => return extend::agree(request).map(|()| ExitCode::SUCCESS),
-        Request::Extend(request) => return extend::extend(request).map(|()| ExitCode::SUCCESS),
-        Request::Check(request) => return check(request).map(|()| ExitCode::SUCCESS),
-        Request::Unpack(request) => repo::unpack::answer(request)?,
-        Request::Targets(request) => repo::package::answer(request)?,
-        Request::Hub(request) => repo::hub::answer(request)?,
-        Request::Wheels(request) => repo::wheels::answer(request)?,
-        // An action prints no reply, since Bazel would show it.
-        Request::InstallWheel(request) => {
-            return repo::wheels::install::run(request).map(|()| ExitCode::SUCCESS);
-        }
-    };
-    report::output(serde_json::to_string(&reply)?)?;
+    let request = serde_json::from_value(envelope.request).with_context(context)?;
+    if let Some(mut reply) = answer(request)? {
+        // Bazel prints these as they are.
+        reply
+            .warnings
+            .iter_mut()
+            .for_each(|warning| *warning = report::printable(warning));
+        report::output(serde_json::to_string(&reply)?)?;
+    }
     Ok(ExitCode::SUCCESS)
 }

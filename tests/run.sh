@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Runs the linters and every test, after installing what they need in a cache outside the checkout.
+# With arguments it runs only pytest, on a debug build: `tests/run.sh tests/elf -k rpath`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=tests/setup/install.sh
+source tests/setup/install.sh
+
+export CARGO_TARGET_DIR=$CACHE/target
+export ACCEL_REPO_TOOL=$CARGO_TARGET_DIR/debug/accel-repo
+bin=$CACHE/venv/bin tools=$CACHE/tools/bin
+
+step() { printf '\n== %s (%d s)\n' "$1" "$SECONDS"; }
+tracked() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+if [ $# -gt 0 ]; then
+  cargo build --locked
+  exec "$bin/pytest" "$@"
+fi
+
+step "Linters"
+cargo fmt --check
+tracked '*.bzl' '*.bazel' | xargs -0 "$tools/buildifier" -mode=check -lint=warn
+tracked '*.sh' .ci/run | xargs -0 "$tools/shellcheck" -x
+"$bin/ruff" check --no-cache
+"$bin/ruff" format --no-cache --check
+tracked '*.py' ':!tests' | xargs -0 "$bin/mypy" --strict --cache-dir "$CACHE/mypy" tests/setup/*.py
+cargo clippy --quiet --locked --all-targets -- -D warnings
+cargo clippy --quiet --locked --no-default-features -- -D warnings
+
+step "Rust tests"
+cargo test --quiet --locked --lib
+cargo build --quiet --locked
+
+step "Command-line and Bazel tests"
+"$bin/pytest" -q -n 2 tests
