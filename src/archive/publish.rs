@@ -32,17 +32,23 @@ impl Workspace {
 
     fn claim(out: &Path) -> Result<Self> {
         let out: PathBuf = std::path::absolute(out)?.components().collect();
-        let hidden = match (out.symlink_metadata(), out.parent(), out.file_name()) {
-            (Err(_), Some(parent), Some(name)) => {
+        let is_new = || out.symlink_metadata().is_err();
+        if let (Some(parent), Some(name)) = (out.parent(), out.file_name()) {
+            let beside = parent.join(OsString::from_iter([".".as_ref(), name, HIDDEN.as_ref()]));
+            if is_new() || beside.exists() {
                 fs::create_dir_all(parent)?;
-                let parts = [".".as_ref(), name, HIDDEN.as_ref()];
-                parent.join(OsString::from_iter(parts))
+                let workspace = Self::at(beside, out.clone())?;
+                // The run that this one waited for may have created it.
+                if is_new() {
+                    return Ok(workspace);
+                }
             }
-            _ => {
-                ensure!(out.is_dir(), "it is not a folder");
-                out.join(HIDDEN)
-            }
-        };
+        }
+        ensure!(out.is_dir(), "it is not a folder");
+        Self::at(out.join(HIDDEN), out)
+    }
+
+    fn at(hidden: PathBuf, out: PathBuf) -> Result<Self> {
         let workspace = Self {
             _lock: lock(&hidden)?,
             tree: hidden.join("tree"),

@@ -150,7 +150,7 @@ def test_a_kill_leaves_all_or_nothing_and_the_next_run_succeeds(tool, unpack, ex
         assert visible == MANY or (not visible and unpack.out.exists() == exists)
         interrupted += not visible
         assert unpack(data) == MANY
-        assert visible or not hidden.exists()
+        assert not hidden.exists()
     assert interrupted
 
 
@@ -176,11 +176,11 @@ def test_a_failed_write_leaves_nothing(unpack):
 def test_a_full_disk_leaves_nothing_and_the_next_run_succeeds(tool, unpack):
     private = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
     mount = "mkdir -p disk && mount -t tmpfs -o size=1m none disk"
-    if subprocess.run([*private, mount], cwd=tool.folder).returncode:
+    if subprocess.run([*private, mount], cwd=tool.folder, check=False).returncode:
         pytest.skip("needs a mount namespace of its own")
     unpack.save(tarball(MANY, "gz"), "archive")
     run = '"$0" unpack archive --out disk/out'
     script = f"{mount} && ! {run} && ls -A disk && {run} --include sdk/1/1 && ls -A disk"
-    result = subprocess.run([*private, script, TOOL], cwd=tool.folder, capture_output=True, text=True)
+    result = subprocess.run([*private, script, TOOL], cwd=tool.folder, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout) == (0, "out\n")
     assert "No space left" in result.stderr and "free some space" in result.stderr
