@@ -65,8 +65,7 @@ def test_init_then_lock_then_build(bazel7, tool, repo):
     printed = tool("init", "--source", repo.root, "--suite", "stable", "--trusted", "a", cwd=bazel7.workspace).stdout
     bazel7.module(printed.split("\n\n")[1])
     bazel7("run", "@rocm//:lock")
-    [runtime] = bazel7.files("@rocm//:runtime")
-    assert (runtime / "lib/liba.so.1").is_file()
+    assert "liba.so.1" in [path.name for path in bazel7.files("@rocm//:runtime")]
 
 
 def test_init_from_real_debian_locks_with_no_editing(project, tool):
