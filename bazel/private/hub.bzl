@@ -11,6 +11,7 @@ _REPOSITORIES = {
     "platforms": Label("@platforms//:x"),
     "rules_accel": Label("//:x"),
     "rules_cc": Label("@rules_cc//:x"),
+    "rules_python": Label("@rules_python//:x"),
 }
 
 # A WORKSPACE file cannot read a lock, but it can load this from the hub.

@@ -1,14 +1,15 @@
 """The repositories of a lock's wheels."""
 
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
-load(":wheel_download.bzl", "DOWNLOAD_FOLDER", "GITHUB_API_URL", "start_download")
+load(":wheel_download.bzl", "DOWNLOAD_FOLDER", "GITHUB_API_URL", "download_wheels")
 
 visibility("//...")
 
 def _locked_wheel_impl(rctx):
     tool_path(rctx)
     download = DOWNLOAD_FOLDER + "/download"
-    start_download(rctx, rctx.attr.urls, download, rctx.attr.sha256, rctx.attr.authorised).wait()
+    file = {"urls": rctx.attr.urls, "sha256": rctx.attr.sha256, "path": download}
+    download_wheels(rctx, [file], rctx.attr.github, rctx.attr.github_api_url)
     run_tool(rctx, "wheels", {"locked": {"download": download, "member": rctx.attr.member or None, "filename": rctx.attr.filename}})
     rctx.delete(DOWNLOAD_FOLDER)
     return reproducible(rctx)
@@ -16,8 +17,9 @@ def _locked_wheel_impl(rctx):
 _locked_wheel = repository_rule(
     implementation = _locked_wheel_impl,
     attrs = {
-        "authorised": attr.string_list(doc = "Those of `urls` that get GITHUB_TOKEN."),
         "filename": attr.string(mandatory = True),
+        "github": attr.string(doc = "`OWNER/REPO`, if the wheel is from a release."),
+        "github_api_url": attr.string(),
         "member": attr.string(doc = "The wheel's path, if `urls` serve a zip."),
         "sha256": attr.string(mandatory = True),
         "urls": attr.string_list(mandatory = True),
@@ -35,18 +37,15 @@ def declare_locked_wheels(hub_name, lock):
         hub_name: The hub's name.
         lock: The decoded lock.
     """
-    apis = {
-        table["name"]: table.get("github_api_url", GITHUB_API_URL).rstrip("/") + "/"
-        for table in (lock.get("manifest") or {}).get("wheel", [])
-        if "github" in table
-    }
+    tables = {table["name"]: table for table in (lock.get("manifest") or {}).get("wheel", [])}
     for wheel in lock.get("wheels", []):
-        api = apis.get(wheel["name"])
+        table = tables.get(wheel["name"], {})
         _locked_wheel(
             name = _repository_name(hub_name, wheel["filename"]),
             filename = wheel["filename"],
             member = wheel.get("member", ""),
             urls = wheel["urls"],
             sha256 = wheel["sha256"],
-            authorised = [url for url in wheel["urls"] if api and url.startswith(api)],
+            github = table.get("github", ""),
+            github_api_url = table.get("github_api_url", GITHUB_API_URL),
         )

@@ -1,7 +1,7 @@
 """The `rocm_wheels_repository` rule."""
 
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
-load(":wheel_download.bzl", "DOWNLOAD_FOLDER", "GITHUB_API_URL", "github_token", "start_download")
+load(":wheel_download.bzl", "DOWNLOAD_FOLDER", "GITHUB_API_URL", "download_wheels", "github_environment")
 
 visibility("//...")
 
@@ -46,10 +46,10 @@ def _watched_dist(rctx):
 
 def _fetch(rctx, files, fetched):
     rctx.report_progress("Downloading " + " and ".join([file["name"] for file in files]))
-    paths = ["{}/{}".format(DOWNLOAD_FOLDER, len(fetched) + index) for index in range(len(files))]
-    pending = [start_download(rctx, file["urls"], path, file["sha256"], file["authorised"]) for file, path in zip(files, paths)]
-    for file, path, download in zip(files, paths, pending):
-        fetched[file["key"]] = {"path": path, "sha256": download.wait().sha256}
+    files = [file | {"path": "{}/{}".format(DOWNLOAD_FOLDER, len(fetched) + index)} for index, file in enumerate(files)]
+    hashes = download_wheels(rctx, files, rctx.attr.github_owner + "/" + rctx.attr.github_repo, rctx.attr.github_api_url)
+    for file, sha256 in zip(files, hashes):
+        fetched[file["urls"][0]] = {"path": file["path"], "sha256": sha256}
 
 def _rocm_wheels_repository_impl(rctx):
     tool_path(rctx)
@@ -62,7 +62,7 @@ def _rocm_wheels_repository_impl(rctx):
     }
     result = {}
     for _ in range(_ROUNDS):
-        result = run_tool(rctx, "wheels", {"pair": request}, {"GITHUB_TOKEN": github_token(rctx)})
+        result = run_tool(rctx, "wheels", {"pair": request}, github_environment(rctx))
         if "fetch" not in result:
             break
         request["answers"] = result["answers"]

@@ -1,6 +1,7 @@
 """Downloads that may be assets of a private GitHub repository."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
+load(":run.bzl", "run_tool")
 
 visibility("//...")
 
@@ -8,29 +9,40 @@ GITHUB_API_URL = "https://api.github.com"
 
 DOWNLOAD_FOLDER = ".accel"
 
-def github_token(rctx):
-    """Reads the token without `getenv`, so that a new one refetches nothing."""
-    return rctx.os.environ.get("GITHUB_TOKEN", "").strip()
+def github_environment(rctx):
+    """The token for the tool. It is read without `getenv`, so that a new one refetches nothing."""
+    return {"GITHUB_TOKEN": rctx.os.environ.get("GITHUB_TOKEN", "").strip()}
 
-def start_download(rctx, urls, output, sha256, authorised):
-    """Starts a download.
+def download_wheels(rctx, files, github, api_url):
+    """Downloads files side by side, each from its public URLs, or failing that by way of the API.
+
+    The API serves an asset only if `application/octet-stream` is all that a request accepts, and
+    Bazel adds types of its own. So the tool asks the API where the asset is, and Bazel never holds the token.
 
     Args:
         rctx: The repository context.
-        urls: Mirrors of the file.
-        output: Where to put it.
-        sha256: Its hash, or the empty string.
-        authorised: The URLs that get the token. Bazel looks `auth` up anew after a redirect, unlike `headers`.
+        files: Dicts of `urls`, `sha256` (which may be empty) and the `path` to write.
+        github: `OWNER/REPO`, or the empty string if the files are not a release's.
+        api_url: The URL of that repository's API.
 
     Returns:
-        The pending download, to `wait()` for.
+        The files' hashes.
     """
-    auth = get_auth(rctx, urls)
-    token = github_token(rctx)
-    if token:
-        auth = auth | {url: {"type": "pattern", "pattern": "Bearer <password>", "password": token} for url in authorised}
+    environment = github_environment(rctx)
+    started = []
+    for file in files:
+        private = [url for url in file["urls"] if github and url.startswith(api_url.rstrip("/") + "/") and "/releases/assets/" in url]
+        public = [url for url in file["urls"] if url not in private]
+        may_fail = bool(private and environment["GITHUB_TOKEN"])
+        pending = rctx.download(public, file["path"], file["sha256"], auth = get_auth(rctx, public), allow_fail = may_fail, block = False)
+        started.append((file, private, pending))
 
-    # Without this the API describes an asset instead of serving it.
-    from_api = any(["/releases/assets/" in url for url in urls])
-    headers = {"Accept": "application/octet-stream"} if from_api else {}
-    return rctx.download(urls, output, sha256 = sha256, auth = auth, headers = headers, block = False)
+    hashes = []
+    for file, private, pending in started:
+        result = pending.wait()
+        if not result.success:
+            asset = {"name": file["path"], "urls": private, "sha256": file["sha256"] or None}
+            url = run_tool(rctx, "wheels", {"locate": {"github": github, "api_url": api_url, "asset": asset}}, environment)
+            result = rctx.download(url, file["path"], file["sha256"])
+        hashes.append(result.sha256)
+    return hashes

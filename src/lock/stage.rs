@@ -99,6 +99,7 @@ impl Stage<'_> {
 
         // Mistakes come to light before the long download.
         self.update.check(old, &lock)?;
+        wheel::pin::check_apart(&lock)?;
         self.check_tables(&lock)?;
         scan::carry_over(&mut lock.packages, old);
         if self.scan {

@@ -110,6 +110,15 @@ impl Client {
 
     /// One request with redirects and bounded retries. An HTTP error status is not an `Err`.
     pub fn request(&self, url: &str, headers: &[(String, String)]) -> Result<Response> {
+        self.exchange(url, headers, true)
+    }
+
+    /// Like [`Client::request`], but leaves a successful answer's body unread.
+    pub fn locate(&self, url: &str, headers: &[(String, String)]) -> Result<Response> {
+        self.exchange(url, headers, false)
+    }
+
+    fn exchange(&self, url: &str, headers: &[(String, String)], read: bool) -> Result<Response> {
         let asked = Url::parse(url)?;
         let mut unwelcome = None;
         let result = self
@@ -125,7 +134,10 @@ impl Client {
                         asked.full()
                     },
                     headers: answer.headers,
-                    body: self.read(answer.body)?,
+                    body: match read || failure.is_some() {
+                        true => self.read(answer.body)?,
+                        false => Vec::new(),
+                    },
                 };
                 let Some(failure) = failure else {
                     return Ok(response);

@@ -14,6 +14,8 @@ use crate::net::{Client, Response, Url};
 use crate::report::with_hint;
 
 pub const DEFAULT_API_URL: &str = "https://api.github.com";
+/// What a request must accept for the API to serve an asset rather than describe it.
+pub const OCTETS: &str = "application/octet-stream";
 
 /// A published release.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -141,6 +143,17 @@ impl Repository {
     pub fn url_of<'a>(&self, asset: &'a Asset) -> &'a str {
         let private = asset.urls.last().filter(|url| self.sends_token_to(url));
         private.unwrap_or(&asset.urls[0])
+    }
+
+    /// A short-lived URL that serves an asset with no token, if the API redirects to one.
+    pub fn signed_url(&self, client: &Client, asset: &Asset) -> Result<Option<String>> {
+        let url = self.url_of(asset);
+        let response = client.locate(url, &self.headers(url, OCTETS))?;
+        match response.status {
+            200 => Ok(Some(response.url).filter(|end| !self.sends_token_to(end))),
+            404 => Err(with_hint(format!("{url} answered 404"), self.hidden_hint())),
+            _ => Err(self.refusal(url, &response)),
+        }
     }
 
     /// The body and the next page's URL; `None` for a 404.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::github::Repository;
+use super::github::{OCTETS, Repository};
 use super::name::WheelName;
 use super::version::Rocm;
 use crate::limits;
@@ -199,9 +199,7 @@ impl<'a> Downloads<'a> {
             .github
             .map_or(&*asset.urls[0], |github| github.url_of(asset));
         if !self.done.contains_key(url) {
-            let headers = self
-                .github
-                .map(|github| github.headers(url, "application/octet-stream"));
+            let headers = self.github.map(|github| github.headers(url, OCTETS));
             let file = self.client.download(&Download {
                 urls: vec![url.to_owned()],
                 sha256: asset.sha256.clone(),

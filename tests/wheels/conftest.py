@@ -5,6 +5,12 @@ import pytest
 from wheels.github_stand_in import GitHub
 
 
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    for name in ("GITHUB_TOKEN", "HERMETIC_PYTHON_VERSION"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture
 def github():
     server = GitHub()

@@ -6,6 +6,7 @@ import urllib.parse
 
 import pytest
 
+from support.debs import AptRepository
 from wheels.builders import LINUX, pair, plugin, sha256, wheel, wheelhouse, write_all
 
 
@@ -205,6 +206,25 @@ LOCAL = {"name": "a", "index": "file:///nowhere"}
 )
 def test_mistakes_in_the_manifest(lock, tables, expected):
     assert expected in lock.fails(*tables)
+
+
+@pytest.mark.parametrize(
+    "table, expected",
+    [
+        ('patchelf.x.src = "a/*.so"', "give the exact path"),
+        ('filegroup.x.srcs = [":libs"]', "nor a target that is declared here"),
+        ('patchelf.whl.src = "a/x.so"', "the name `whl` is taken"),
+        ('strip_prefix = "a"', "only for debs"),
+    ],
+)
+def test_targets_that_a_wheel_cannot_have(lock, table, expected):
+    assert expected in lock.fails(LOCAL, head=f"[package.a]\n{table}\n")
+
+
+def test_a_wheel_may_not_share_a_packages_name(lock, index, tmp_path):
+    index.add(app("1.0"))
+    source = AptRepository(tmp_path / "apt").add("my-app").publish().source()
+    assert "both a package and a wheel" in lock.fails(on(index), head=f'packages = ["my-app"]\n{source}')
 
 
 def test_a_lock_cannot_name_a_file_outside_its_repository(lock, index, tool):

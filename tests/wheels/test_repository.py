@@ -6,11 +6,9 @@ import textwrap
 from wheels.builders import pair, plugin, wheelhouse, write_all
 
 FILES = ("@rocm_wheels//:plugin.whl", "@rocm_wheels//:pjrt.whl")
-CLEAN = {"GITHUB_TOKEN": None, "HERMETIC_PYTHON_VERSION": None}
 
 
 def declare(bazel, github, extra="", version="0.9.1"):
-    bazel.env |= CLEAN
     bazel.module(f"""
 rocm_wheels_repository = use_repo_rule("@rules_accel//bazel:repositories.bzl", "rocm_wheels_repository")
 rocm_wheels_repository(
@@ -26,7 +24,7 @@ rocm_wheels_repository(
 def fetch(bazel, expected, *flags, **env):
     """Checks that the repository holds exactly the two `expected` wheels, and returns Bazel's messages."""
     messages = bazel("build", *FILES, *flags, env=env).stderr
-    (repository,) = bazel.output_base.glob("external/*rocm_wheels")
+    (repository,) = bazel.output_base.glob("external/*[~+]rocm_wheels")
     assert [(repository / name).read_bytes() for name in ("plugin.whl", "pjrt.whl")] == list(expected.values())
     return messages
 
@@ -42,7 +40,7 @@ def test_follows_dist_as_wheels_come_change_and_go(bazel, github):
     declare(bazel, github)
     messages = fetch(bazel, released)
     assert f"took {' and '.join(released)} from release `rocm-jax-v0.9.1` of ROCm/rocm-jax" in messages
-    assert "WARNING" not in messages and len(github.api_calls) == 1
+    assert ": WARNING" not in messages and len(github.api_calls) == 1
 
     write_all(dist, built)
     assert f"from {dist}" in fetch(bazel, built)
@@ -71,8 +69,9 @@ def test_private_assets_and_the_environment(bazel, github):
 
     flags = ["--repo_env=GITHUB_TOKEN=new-token", "--repo_env=HERMETIC_PYTHON_VERSION=3.13-ft"]
     fetch(bazel, pair("0.9.1", "cp313t"), *flags)
-    assert ["authorization" in headers for _, headers in github.storage.requests] == [False] * 3
-    kept = [*bazel.workspace.glob("MODULE.bazel.lock"), *bazel.output_base.glob("external/*rocm_wheels.marker")]
+    assert not any("authorization" in headers for _, headers in github.storage.requests)
+    assert sum(headers["user-agent"].startswith("Bazel") for _, headers in github.storage.requests) == 3
+    kept = [*bazel.workspace.glob("MODULE.bazel.lock"), *bazel.output_base.glob("external/*[~+]rocm_wheels.marker")]
     assert len(kept) == 2 and not any("-token" in path.read_text() for path in kept)
 
 
@@ -88,7 +87,7 @@ def test_without_a_digest_it_prints_pins_that_need_no_api(bazel, github):
     github.requests.clear()
     declare(bazel, github, printed_pins(messages), version="0.10.0")
     messages = fetch(bazel, files, f"--repository_cache={bazel.repository_cache}-empty")
-    assert "from `pins`" in messages and "WARNING" not in messages
+    assert "from `pins`" in messages and ": WARNING" not in messages
     assert len(github.requests) == 1 and github.api_calls == []
     error = bazel.fails("build", *FILES, env={"HERMETIC_PYTHON_VERSION": "3.13"})
     assert "not for Python 3.13" in error and "add the wheels to `pins`" in error
@@ -101,8 +100,10 @@ def test_pins_of_private_assets_fall_through_to_the_api(bazel7, github):
     declare(bazel7, github)
     declare(bazel7, github, printed_pins(fetch(bazel7, files, GITHUB_TOKEN="good-token")))
     github.requests.clear()
+    served_by_the_api = github.releases[0]["assets"][0]["url"].removeprefix(github.url)
+    github.routes[served_by_the_api] = (200, {}, next(iter(files.values())))
     fetch(bazel7, files, f"--repository_cache={bazel7.repository_cache}-empty", GITHUB_TOKEN="good-token")
-    assert ["/releases/assets/" in path for path in github.api_calls] == [True, True]
+    assert {path.rpartition("/")[0] for path in github.api_calls} == {f"{github.releases_path}/assets"}
 
 
 def test_bazel_hashes_a_download_that_has_no_digest(bazel7, github, tmp_path):

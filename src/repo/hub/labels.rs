@@ -16,6 +16,7 @@ pub struct Labels {
     pub canonical_hub: String,
     pub rules_accel: String,
     pub rules_cc: String,
+    pub rules_python: String,
     pub platforms: String,
 }
 

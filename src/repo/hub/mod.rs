@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
-use super::Reply;
+use super::{Reply, wheels};
 use crate::bundle::{Catalog, Plan};
 use crate::emit::{BuildFile, Target};
 use crate::lock::Lock;
@@ -115,6 +115,9 @@ impl Request {
             folders.insert(package.to_owned(), self.all_unavailable(targets, message));
         }
         let top = self.unavailable_runtime(lock, folders.keys(), message);
+        for (wheel, targets) in wheels::hub_names([manifest, &locked]) {
+            folders.insert(wheel.to_owned(), self.all_unavailable(targets, message));
+        }
         folders.insert(String::new(), top);
         folders
     }
@@ -214,6 +217,7 @@ impl Request {
             .into_iter()
             .map(|(name, of)| (name.to_owned(), self.labels.per_cpu(of)))
             .collect();
+        folders.extend(wheels::hub_packages(&self.labels, &manifest, &lock.wheels));
 
         for name in self.expose.iter().chain(manifest.package.keys()) {
             if !folders.contains_key(name) {

@@ -8,15 +8,29 @@ use serde::Deserialize;
 use super::Reply;
 use crate::archive::{self, Options};
 use crate::emit::{BuildFile, Target};
+use crate::net::{self, Client};
+use crate::wheel::github::Repository;
+use crate::wheel::link;
+use crate::wheel::name::WheelName;
+use crate::wheel::offer::{Asset, Downloads};
 
+mod hub;
 pub mod install;
 mod pair;
+
+pub use hub::{hub_names, hub_packages};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
     /// One round of `rocm_wheels_repository`.
     Pair(Box<pair::Request>),
+    /// A URL from which Bazel can download a private asset.
+    Locate {
+        github: String,
+        api_url: String,
+        asset: Asset,
+    },
     /// The repository of one locked wheel, whose file or zip is at `download`.
     Locked {
         download: String,
@@ -28,18 +42,37 @@ pub enum Request {
 pub fn answer(request: Request) -> Result<Reply> {
     match request {
         Request::Pair(request) => pair::answer(*request),
+        Request::Locate {
+            github,
+            api_url,
+            asset,
+        } => Ok(Reply {
+            result: locate(&Repository::new(&github, &api_url)?, &asset)?.into(),
+            ..Reply::default()
+        }),
         Request::Locked {
             download,
             member,
             filename,
         } => {
-            let wheel: crate::wheel::name::WheelName = filename.parse()?;
+            let wheel: WheelName = filename.parse()?;
             place(Path::new(&download), member.as_deref(), &wheel.filename)?;
             let mut build = BuildFile::default();
             build.push(Target::exports_files(vec![wheel.filename]));
             build.write(Path::new("."))?;
             Ok(Reply::default())
         }
+    }
+}
+
+fn locate(github: &Repository, asset: &Asset) -> Result<String> {
+    let client = Client::new(&net::Options::default())?;
+    match github.signed_url(&client, asset)? {
+        Some(url) => Ok(url),
+        // The API serves the bytes itself, so only we can fetch them.
+        None => Ok(link::of_path(
+            &Downloads::new(&client, Some(github)).get(asset)?.path,
+        )),
     }
 }
 

@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::emit::{BuildFile, Target, Value};
 use crate::net::{self, Client, Url};
 use crate::repo::Reply;
-use crate::wheel::github::{Answers, Repository};
+use crate::wheel::github::{Answers, DEFAULT_API_URL, Repository};
 use crate::wheel::jax::pins::{self, Pins};
 use crate::wheel::jax::{Fallback, Found, Origin, Query, Search};
 use crate::wheel::offer::{Asset, Downloads};
@@ -38,7 +38,7 @@ pub struct Request {
     py_import_bzl: String,
     dist: PathBuf,
     answers: Answers,
-    /// By [`Fetch::key`].
+    /// By first URL.
     fetched: BTreeMap<String, Fetched>,
 }
 
@@ -51,11 +51,8 @@ struct Fetched {
 /// A download for Bazel to make.
 #[derive(Serialize)]
 struct Fetch {
-    key: String,
     name: String,
     urls: Vec<String>,
-    /// Those of `urls` that get the token.
-    authorised: Vec<String>,
     /// Empty when it is unknown.
     sha256: String,
 }
@@ -102,29 +99,19 @@ impl Request {
     }
 
     fn fetch(&self, asset: &Asset, client: &Client, github: &Repository) -> Result<Fetch> {
-        let urls = match self.pins.is_empty() {
-            true => vec![github.url_of(asset).to_owned()],
-            false => asset.urls.clone(),
-        };
-        let plain = |url: &str| Url::parse(url).is_ok_and(|url| url.scheme == "http");
-        let sha256 = match &asset.sha256 {
-            Some(sha256) => sha256.clone(),
-            // Bazel takes plain HTTP only with a hash. From an API that is itself plain HTTP, one
-            // that we compute is worth as much as one that it states.
-            None if plain(&self.github_api_url) && plain(&urls[0]) => {
-                Downloads::new(client, Some(github)).sha256(asset)?
-            }
-            None => String::new(),
+        // Some downloads cannot do without a hash, so we compute one. Bazel takes plain HTTP only
+        // with a hash, and ours is worth as much as one that a plain API states. An Enterprise
+        // server that wants a token answers a public URL with its login page.
+        let api = self.github_api_url.trim_end_matches('/');
+        let needs_hash = Url::parse(api)?.scheme == "http" && asset.urls[0].starts_with("http:")
+            || api != DEFAULT_API_URL && github.sends_token_to(api);
+        let sha256 = match needs_hash {
+            true => Downloads::new(client, Some(github)).sha256(asset)?,
+            false => asset.sha256.clone().unwrap_or_default(),
         };
         Ok(Fetch {
-            key: asset.urls[0].clone(),
             name: asset.name.clone(),
-            authorised: urls
-                .iter()
-                .filter(|url| github.sends_token_to(url))
-                .cloned()
-                .collect(),
-            urls,
+            urls: asset.urls.clone(),
             sha256,
         })
     }

@@ -11,7 +11,7 @@ use super::tags::Python;
 use super::version::Rocm;
 use super::{github, link};
 use crate::manifest::Manifest;
-use crate::manifest::targets::is_default;
+use crate::manifest::targets::{Package, is_default, sibling};
 use crate::report::with_hint;
 
 #[cfg(feature = "lock")]
@@ -22,7 +22,10 @@ mod index;
 mod resolve;
 
 #[cfg(feature = "lock")]
-pub use resolve::resolve;
+pub use resolve::{check_apart, resolve};
+
+/// The target, in a wheel's folder of the hub, that is the wheel's file.
+pub const WHEEL_TARGET: &str = "whl";
 
 /// A `[[wheel]]` table of the manifest.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -150,11 +153,52 @@ fn no_source() -> anyhow::Error {
     )
 }
 
+/// A wheel is opened only by build actions, so its targets cannot depend on what is in it.
+fn check_targets(table: &Package, wheel: &str) -> Result<()> {
+    let excludes = table
+        .filegroup
+        .values()
+        .any(|group| !group.exclude.is_empty());
+    if excludes || table.strip_prefix.is_some() || !table.cc_library.is_empty() {
+        return Err(with_hint(
+            "`strip_prefix`, `cc_library` and `exclude` are only for debs",
+            "use `patchelf` and `filegroup` tables with exact paths",
+        ));
+    }
+    if let Some(taken) = table
+        .names()
+        .find(|name| [wheel, WHEEL_TARGET].contains(name))
+    {
+        bail!("the name `{taken}` is taken; rename that target");
+    }
+    let groups = table.filegroup.values().flat_map(|group| &group.srcs);
+    for entry in groups.chain(table.patchelf.values().map(|patchelf| &patchelf.src)) {
+        let usable = match sibling(entry) {
+            Some(target) => table.names().any(|name| name == target),
+            None => {
+                !entry.contains(['*', '?'])
+                    && !entry.split('/').any(|part| ["", ".", ".."].contains(&part))
+            }
+        };
+        if !usable && !entry.is_empty() {
+            return Err(with_hint(
+                format!("`{entry}` is neither one file nor a target that is declared here"),
+                "give the exact path at which the file is installed, such as `pkg/libx.so`",
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// Checks the `[[wheel]]` tables and puts them in normal form. The arches must be normal already.
 pub fn normalise(manifest: &mut Manifest) -> Result<()> {
     for wanted in &mut manifest.wheels {
         let context = format!("[[wheel]] `{}` is wrong", wanted.name);
         (wanted.normalise(&manifest.arches, manifest.neuron.is_some())).context(context)?;
+        if let Some(table) = manifest.package.get(&wanted.name) {
+            check_targets(table, &wanted.name)
+                .with_context(|| format!("in [package.{}], which is a wheel's", wanted.name))?;
+        }
     }
     manifest.wheels.sort_by(|a, b| a.name.cmp(&b.name));
     match manifest

@@ -8,6 +8,7 @@ use pep440_rs::VersionSpecifiers;
 
 use super::choose::{Need, ProjectChooser};
 use super::{LockedWheel, ReleaseWheels, Wanted, index, no_source, specifiers};
+use crate::lock::Lock;
 use crate::manifest::Manifest;
 use crate::net::Client;
 use crate::report::{self, with_hint};
@@ -36,6 +37,18 @@ pub fn resolve(
     }
     check_jax_pairs(&locked)?;
     Ok(locked)
+}
+
+/// A deb and a wheel of one name would share a folder of the hub.
+pub fn check_apart(lock: &Lock) -> Result<()> {
+    let is_deb = |name: &str| lock.packages.iter().any(|package| package.name == name);
+    match lock.wheels.iter().find(|wheel| is_deb(&wheel.name)) {
+        Some(wheel) => Err(with_hint(
+            format!("`{}` is both a package and a wheel", wheel.name),
+            "give the wheel its own manifest and lock",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// A plugin loads only beside the PJRT wheel of its own version.
