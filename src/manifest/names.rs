@@ -32,11 +32,6 @@ pub fn check_arch(arch: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn check_file_name(name: &str) -> Result<()> {
-    ensure!(is_word(name, "+-._!"), "`{name}` is not a file name");
-    Ok(())
-}
-
 pub fn check_sha256(hash: &str) -> Result<()> {
     let is_hex = hash.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
     ensure!(hash.len() == 64 && is_hex, "`{hash}` is not a SHA-256 hash");

@@ -1,7 +1,9 @@
 import json
+import os
 
 import pytest
 
+from support.bazel import VERSIONS
 from wheels.github_stand_in import GitHub
 
 
@@ -16,6 +18,13 @@ def github():
     server = GitHub()
     yield server
     server.stop()
+
+
+@pytest.fixture(params=VERSIONS if os.environ.get("RULES_ACCEL_FULL") else VERSIONS[-1:])
+def newest_bazel(request, warm_bazels):
+    """Like `bazel`, but on older versions only in a full run."""
+    warm_bazels[request.param].reset()
+    return warm_bazels[request.param]
 
 
 class Wheels:

@@ -111,9 +111,9 @@ class GitHub(Host):
         if path in (self.releases_path, "/api/v3/repositories/1/releases"):
             return self.page(int(urllib.parse.parse_qs(query).get("page", ["1"])[0]))
         for release in self.releases:
-            if path == f"{self.releases_path}/tags/{urllib.parse.quote(release['tag_name'], safe='')}":
-                if not release["draft"]:
-                    return 200, {}, json.dumps(release).encode()
+            tag = urllib.parse.quote(release["tag_name"], safe="")
+            if path == f"{self.releases_path}/tags/{tag}" and not release["draft"]:
+                return 200, {}, json.dumps(release).encode()
             for asset in release["assets"]:
                 if self.url + path == asset["url"] and headers.get("accept") != "application/octet-stream":
                     return 200, {}, json.dumps(asset).encode()

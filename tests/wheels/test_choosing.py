@@ -193,6 +193,8 @@ def test_unusable_wheels_in_dist_are_named(wheels, github, tmp_path, files, flag
     write_all(tmp_path / "dist", files)
     assert wheels.tag("0.9.1", dist="dist", **flags) == "0.9.1"
     assert all(f"warning: ignoring dist/{name}: " in wheels.stderr for name in files)
+    error = wheels.fails("0.9.1", dist="dist", tag="rocm-jax-v0.9.2").partition("error:")[2]
+    assert "has no release" in error and all(name in error for name in files)
 
 
 def test_understands_every_published_plugin_name(wheels, github):

@@ -154,6 +154,12 @@ def test_when_nothing_fits_the_error_lists_the_offers(lock, index):
     assert not lock.path.exists()
 
 
+def test_a_long_list_of_other_versions_is_abridged(lock, index):
+    index.add({name: b"" for minor in range(50) for name in app(f"1.{minor}")} | native("2.0", "cp310"))
+    error = lock.fails(on(index, version="2.0", python=["3.12"]))
+    assert "not for Python 3.12\n    50 files of other versions: `1.0`, `1.1`, `1.2`" in error
+
+
 def jax(github, role, **keys):
     source = {"github": "ROCm/rocm-jax", "github_api_url": github.api_url}
     return {"name": f"jax-rocm7-{role}", "python": ["3.12"]} | source | keys

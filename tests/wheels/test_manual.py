@@ -1,5 +1,6 @@
 """Runs every snippet of docs/wheels.md, and examples/jax, against stand-ins."""
 
+import ast
 import re
 import shlex
 import subprocess
@@ -11,7 +12,7 @@ from wheels.builders import LINUX, pair, plugin, sha256, wheel, wheelhouse, writ
 MANUAL = (ROOT / "docs/wheels.md").read_text()
 # A snippet that is added to the page stops this file from loading until it has a name, and so a test.
 MODULE, PY_TEST, COMMAND, WORKSPACE, JAX_TABLES, NEURON_TABLES, PY_IMPORT, PY_BINARY = re.findall(
-    r"^```\w+\n(.*?)^```", MANUAL, re.M | re.S
+    r"^```\w+\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL
 )
 FLAG = "--@rules_python//python/config_settings:"
 
@@ -68,14 +69,13 @@ def test_the_command(tool, github):
     files = pair("0.9.1", "cp311")
     github.release("rocm-jax-v0.9.1", files)
     said = tool(*shlex.split(COMMAND)[1:], "--api-url", github.api_url).stdout
-    pins = {}
-    exec(said.partition("rocm_wheels_repository:")[2].strip(), pins)
-    assert pins["pins"][0] == {
+    assert ast.literal_eval(said.partition("pins = ")[2].rstrip(",\n")) == {
         sha256(files[asset["name"]]): [asset["browser_download_url"]] for asset in github.releases[0]["assets"]
     }
 
 
-def test_locked_wheels_select_on_python_and_download_lazily(bazel, tool, github):
+def test_locked_wheels_select_on_python_and_download_lazily(newest_bazel, tool, github):
+    bazel = newest_bazel
     files = pair("0.9.1+rocm7.2.0", "cp311") | plugin("0.9.1+rocm7.2.0") | plugin("0.9.1+rocm7.2.0", "cp313t")
     py311, pjrt, py312, py313t = files
     github.release("rocm-jax-v0.9.1", files)
@@ -133,10 +133,10 @@ def test_neurons_library_and_compiler(bazel7, tool, tmp_path):
 
 def test_the_tables_list_every_attribute_and_key():
     rule = (ROOT / "bazel/private/rocm_wheels.bzl").read_text()
-    table = re.search(r"struct Wanted \{.*?\}", (ROOT / "src/wheel/pin/mod.rs").read_text(), re.S)[0]
+    table = re.search(r"struct Wanted \{.*?\}", (ROOT / "src/wheel/pin/mod.rs").read_text(), re.DOTALL)[0]
     for names, heading in [
         (re.findall(r'"(\w+)": attr\.', rule), "Attribute"),
         (re.findall(r"pub (\w+):", table), "Key"),
     ]:
-        rows = re.search(rf"^\| {heading} \|.*?\n\n", MANUAL, re.M | re.S)[0].splitlines()[2:-1]
+        rows = re.search(rf"^\| {heading} \|.*?\n\n", MANUAL, re.MULTILINE | re.DOTALL)[0].splitlines()[2:-1]
         assert sorted(names) == sorted(name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[1]))

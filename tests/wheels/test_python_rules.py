@@ -60,7 +60,8 @@ py_test(name = "use_test", srcs = ["use_test.py"], deps = [":a"])
     bazel7("test", "//:use_test", "--test_output=errors", env={"LD_LIBRARY_PATH": None})
 
 
-def test_faults_name_their_cause(bazel):
+def test_faults_name_their_cause(newest_bazel):
+    bazel = newest_bazel
     files = wheel("bad-1-py3-none-any.whl", {"bad/core.py": "good"}, tampered={"bad/core.py": "evil"})
     files |= wheel("a-1-py3-none-any.whl") | {"extra.zip": zipped({})}
     bazel.write("site-packages/a/__init__.py", "other")

@@ -30,7 +30,7 @@ def fetch(bazel, expected, *flags, **env):
 
 
 def printed_pins(messages):
-    return textwrap.dedent(re.search(r"^    pins = \{.*?^    \},", messages, re.M | re.S)[0])
+    return textwrap.dedent(re.search(r"^    pins = \{.*?^    \},", messages, re.MULTILINE | re.DOTALL)[0])
 
 
 def test_follows_dist_as_wheels_come_change_and_go(bazel, github):
@@ -57,7 +57,8 @@ def test_follows_dist_as_wheels_come_change_and_go(bazel, github):
     assert sorted(github.downloads) == sorted(released), "the digest lets Bazel use its cache"
 
 
-def test_private_assets_and_the_environment(bazel, github):
+def test_private_assets_and_the_environment(newest_bazel, github):
+    bazel = newest_bazel
     github.private = True
     github.tokens.add("new-token")
     github.release("rocm-jax-v0.9.1", pair("0.9.1") | plugin("0.9.1", "cp313t"))
@@ -75,7 +76,8 @@ def test_private_assets_and_the_environment(bazel, github):
     assert len(kept) == 2 and not any("-token" in path.read_text() for path in kept)
 
 
-def test_without_a_digest_it_prints_pins_that_need_no_api(bazel, github):
+def test_without_a_digest_it_prints_pins_that_need_no_api(newest_bazel, github):
+    bazel = newest_bazel
     files = pair("0.10.0")
     github.release("rocm-jax-v0.10.1-rc", wheelhouse("wheelhouse_theRock7.14", pair("0.10.1", "cp311")))
     github.release("rocm-jax-v0.10.0", wheelhouse("wheelhouse_theRock7.14", files), digests=False)

@@ -277,7 +277,11 @@ impl Search<'_> {
                 listing += &format!("\n  {}: does not exist", github.describe(tag));
                 "does not exist"
             }
-            None => return Err(github.no_such_release(client, tag)),
+            None if listing.is_empty() => return Err(github.no_such_release(client, tag)),
+            None => {
+                let error = github.no_such_release(client, tag);
+                return Err(error.context(format!("no usable pair of wheels is on disk{listing}")));
+            }
         };
         if may_fall_back {
             let mut releases = github.releases(client, self.answers)?;

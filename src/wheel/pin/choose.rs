@@ -10,6 +10,9 @@ use crate::wheel::offer::{Chooser, Offer};
 use crate::wheel::tags::{self, Fit, Platform, Python};
 use crate::wheel::version::Rocm;
 
+/// How the objection to a version that was not asked for starts.
+pub const OTHER_VERSION: &str = "not version";
+
 /// Somewhere that a wheel must run.
 pub struct Need {
     pub arch: String,
@@ -60,7 +63,7 @@ impl ProjectChooser {
         }
         if !self.allows(version) {
             let ranges: Vec<String> = self.ranges.iter().map(ToString::to_string).collect();
-            return Err(format!("not version {}", ranges.join(" or ")));
+            return Err(format!("{OTHER_VERSION} {}", ranges.join(" or ")));
         }
         // PEP 592: a yanked file is only for those who ask for exactly its version.
         let exact = [Operator::Equal, Operator::ExactEqual];

@@ -6,15 +6,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use pep440_rs::VersionSpecifiers;
 
-use super::choose::{Need, ProjectChooser};
+use super::choose::{Need, OTHER_VERSION, ProjectChooser};
 use super::{LockedWheel, ReleaseWheels, Wanted, index, no_source, specifiers};
 use crate::lock::Lock;
 use crate::manifest::Manifest;
 use crate::net::Client;
 use crate::report::{self, with_hint};
+use crate::text::quoted;
 use crate::wheel::github::{Answers, Release, Repository};
 use crate::wheel::jax::family_and_role;
-use crate::wheel::offer::{self, Asset, Downloads, Offer};
+use crate::wheel::offer::{self, Asset, Downloads, Offer, PassedOver};
 use crate::wheel::tags::Platform;
 use crate::wheel::version::{self, Likeness, likeness};
 
@@ -269,7 +270,7 @@ impl<'a> Resolver<'a> {
         for (place, assets) in places {
             match offer::search(&self.chooser, assets, &mut open)? {
                 Ok(offers) => return Ok(offers),
-                Err(passed_over) => listing += &offer::listing(place, &passed_over),
+                Err(passed_over) => listing += &offer::listing(place, &abridged(passed_over)),
             }
         }
         if places.is_empty() {
@@ -313,6 +314,26 @@ impl<'a> Resolver<'a> {
         });
         Ok(releases)
     }
+}
+
+/// An index may list thousands of files of versions that were not asked for. Those become one line.
+fn abridged(mut files: PassedOver) -> PassedOver {
+    if files.len() > 40 {
+        let others: Vec<_> = files
+            .extract_if(.., |file| file.1.starts_with(OTHER_VERSION))
+            .collect();
+        let versions = others
+            .iter()
+            .filter_map(|(name, _)| version::parse(name.split('-').nth(1)?));
+        let versions = BTreeSet::from_iter(versions);
+        if !others.is_empty() {
+            files.push((
+                format!("{} files of other versions", others.len()),
+                quoted(versions),
+            ));
+        }
+    }
+    files
 }
 
 fn serves(wheel: &LockedWheel, need: &Need) -> bool {
