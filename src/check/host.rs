@@ -109,7 +109,11 @@ impl Needs {
 impl Options {
     pub(super) fn leaves_to_host(&self, name: &str) -> bool {
         let is_in = |list: &[String]| list.iter().any(|it| it == name || it == stem(name));
-        is_in(&self.host) || (is_host_library(name) && !is_in(&self.include))
+        // Whoever leaves `libz.so.1` to the host leaves it `libz.so` too.
+        let is_alias = |it: &String| name.strip_suffix(".so") == Some(stem(it));
+        is_in(&self.host)
+            || self.host.iter().any(is_alias)
+            || (is_host_library(name) && !is_in(&self.include))
     }
 }
 

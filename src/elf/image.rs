@@ -100,6 +100,10 @@ impl Segment {
         self.offset..self.offset + self.file_size
     }
 
+    pub fn in_memory(&self) -> Range<u64> {
+        self.address..self.address + self.memory_size
+    }
+
     /// The part of the file from `address` to the end of the segment that loads it.
     pub fn locate(segments: &[Self], address: u64) -> Option<Range<u64>> {
         segments.iter().rev().find_map(|it| {
@@ -233,15 +237,18 @@ impl Image {
         Ok(())
     }
 
-    pub(super) fn read(&self, range: Range<u64>, what: &str) -> Result<Vec<u8>> {
+    /// The whole records in a part of the file.
+    pub(super) fn read<T: Pod>(&self, range: Range<u64>, what: &str) -> Result<Vec<T>> {
         self.holds(&range, what)?;
         let length = range.end - range.start;
         self.within_limit(length)?;
-        let mut bytes = vec![0; length as usize];
+        // No record is larger than the ELF header.
+        let zero = records::<T>(&[0; size_of::<Header>()])[0];
+        let mut all = vec![zero; (length / size::<T>()) as usize];
         self.file
-            .read_exact_at(&mut bytes, range.start)
+            .read_exact_at(pod::bytes_of_slice_mut(&mut all), range.start)
             .with_context(|| format!("cannot read {what}"))?;
-        Ok(bytes)
+        Ok(all)
     }
 
     /// Where the `length` bytes that are loaded at `address` lie in the file.
@@ -257,7 +264,7 @@ impl Image {
             return Ok(Vec::new());
         }
         let range = self.locate(address, count.saturating_mul(size::<T>()), what)?;
-        Ok(records(&self.read(range, what)?).to_vec())
+        self.read(range, what)
     }
 
     /// Visits a table of any size piece by piece, with each piece's offset.
@@ -270,8 +277,10 @@ impl Image {
         self.holds(&range, what)?;
         let step = CHUNK.min(self.table_limit).max(size::<T>()) / size::<T>() * size::<T>();
         for start in range.clone().step_by(step as usize) {
-            let bytes = self.read(start..range.end.min(start + step), what)?;
-            visit(start, &mut records(&bytes).to_vec())?;
+            visit(
+                start,
+                &mut self.read(start..range.end.min(start + step), what)?,
+            )?;
         }
         Ok(())
     }
@@ -288,7 +297,7 @@ impl Image {
         );
         let read = |count: u64| -> Result<Vec<Section>> {
             let end = start.saturating_add(count.saturating_mul(size::<Section>()));
-            Ok(records(&self.read(start..end, "the section headers")?).to_vec())
+            self.read(start..end, "the section headers")
         };
         let sections = match self.header.e_shnum.get(LE) {
             0 => read(read(1)?[0].sh_size.get(LE))?,
@@ -323,7 +332,7 @@ impl Image {
         let rodata = || {
             let sections = self.sections().ok()?;
             let names = sections.get(usize::from(self.header.e_shstrndx.get(LE).0))?;
-            let names = self.read(in_file(names), "the section names").ok()?;
+            let names: Vec<u8> = self.read(in_file(names), "the section names").ok()?;
             let is_rodata = |it: &&Section| {
                 let name = names.get(it.sh_name.get(LE) as usize..);
                 name.is_some_and(|name| name.starts_with(b".rodata"))

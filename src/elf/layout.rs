@@ -2,61 +2,25 @@
 //!
 //! A table that still fits is overwritten. One that grew moves to a new segment at the end of the
 //! file. That segment needs a program header, and the headers must stay where they are or GNU
-//! strip ruins the file, so the notes and tables that follow them move too. Only what the loader
-//! finds through a header can move: code and data refer to each other by address.
+//! strip ruins the file, so the notes and tables that follow them move too.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use object::LittleEndian as LE;
-use object::elf::{self, DynamicTag};
+use object::elf;
 
+use super::block::{Block, Kind, blocks, describes_a_block};
 use super::image::{
     Dynamic, Header, Image, ProgramHeader, Section, Segment, Symbol, damaged, in_file, overlap,
     size,
 };
-use super::tables::{TABLE_TAGS, Tables};
+use super::tables::Tables;
 
 /// Every table and note is content with this alignment.
 const ALIGN: u64 = 8;
 const MAX_GAP: u64 = 64 << 20;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Table(DynamicTag),
-    Dynamic,
-    /// A note or the interpreter's name.
-    Opaque,
-}
-
-/// Something that can move.
-pub(super) struct Block<'a> {
-    pub kind: Kind,
-    pub address: u64,
-    pub range: Range<u64>,
-    /// `None` if it keeps its bytes; empty if the table is gone.
-    pub content: Option<Cow<'a, [u8]>>,
-    /// The new address and offset.
-    pub moved_to: Option<(u64, u64)>,
-}
-
-impl Block<'_> {
-    fn old_size(&self) -> u64 {
-        self.range.end - self.range.start
-    }
-
-    pub fn new_size(&self) -> u64 {
-        (self.content.as_ref()).map_or(self.old_size(), |bytes| bytes.len() as u64)
-    }
-
-    /// Where something that lay at `address` in this block has gone.
-    pub fn follow(&self, address: u64) -> Option<(u64, u64)> {
-        let into = (address.checked_sub(self.address)).filter(|into| *into < self.old_size())?;
-        (self.moved_to).map(|(address, offset)| (address + into, offset + into))
-    }
-}
 
 /// Everything about the output but the bytes that are copied.
 pub(super) struct Layout<'a> {
@@ -95,6 +59,10 @@ impl<'a> Layout<'a> {
             // if that reaches a read-only segment. Unused addresses cost nothing.
             let largest = new.symbols.iter().map(|it| it.st_size.get(LE)).max();
             let gap = largest.unwrap_or(0).min(MAX_GAP);
+            for (moves, block) in moving.iter_mut().zip(&it.blocks) {
+                *moves |= block.is_strings();
+            }
+            it.drop_emptied_segments(image, &moving);
             it.append_segment(image, &moving, headers_move, gap)?;
         }
         it.repoint();
@@ -125,9 +93,13 @@ impl<'a> Layout<'a> {
         // An earlier edit's segment is rebuilt, so that edits do not pile up.
         if let Some(index) = self.segments.iter().rposition(Segment::is_load) {
             let last = self.segments[index];
+            let starts_it = |it: &Block| it.is_strings() && it.range.start == last.offset;
+            let is_apart = |it: &Segment| {
+                *it == last || describes_a_block(it) || !overlap(&it.in_file(), &last.in_file())
+            };
             if last.file_size == last.memory_size
-                && !overlap(&last.in_file(), &(0..headers.end))
-                && last.flags.0 & elf::PF_X.0 == 0
+                && self.blocks.iter().any(starts_it)
+                && self.segments.iter().all(is_apart)
                 && let Some(blocks) = self.vacate(&last.in_file())
                 && self.is_tiled(&last.in_file())
             {
@@ -195,6 +167,34 @@ impl<'a> Layout<'a> {
         reached >= range.end
     }
 
+    /// GNU strip misaligns a segment with no section, which the loader then refuses. That is left
+    /// of a library of constants, whose only writable section was the dynamic one.
+    fn drop_emptied_segments(&mut self, image: &Image, moving: &[bool]) {
+        let moves = |range: &Range<u64>| {
+            let mut blocks = self.blocks.iter().zip(moving);
+            blocks.any(|(block, moves)| *moves && overlap(&block.range, range))
+        };
+        let is_emptied = |load: &&Segment| {
+            let mut staying = (self.sections.iter())
+                .filter(|it| it.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0 && !moves(&in_file(it)));
+            let span = load.address..=load.in_memory().end;
+            let stays_here = |it: &Section| span.contains(&it.sh_addr.get(LE));
+            moves(&load.in_file())
+                && !overlap(&load.in_file(), &image.program_headers())
+                && !self.sections.is_empty()
+                && !staying.any(stays_here)
+        };
+        let emptied: Vec<_> = image
+            .loads()
+            .filter(is_emptied)
+            .map(Segment::in_memory)
+            .collect();
+        self.segments.retain(|it| {
+            let is_inside = emptied.iter().any(|range| range.contains(&it.address));
+            !(is_inside && matches!(it.kind, elf::PT_LOAD | elf::PT_GNU_RELRO))
+        });
+    }
+
     fn append_segment(
         &mut self,
         image: &Image,
@@ -225,12 +225,11 @@ impl<'a> Layout<'a> {
         let mut flags = elf::PF_R;
         // The strings go first. If a note did, llvm-strip would take the segment to be a part of
         // the note, and give it the note's alignment.
-        let is_strings = |block: &Block| block.kind == Kind::Table(elf::DT_STRTAB);
         let mut blocks: Vec<&mut Block> = (self.blocks.iter_mut().zip(moving))
-            .filter(|(block, moves)| is_strings(block) || (**moves && block.new_size() > 0))
+            .filter(|(block, moves)| **moves && block.new_size() > 0)
             .map(|(block, _)| block)
             .collect();
-        blocks.sort_by_key(|block| !is_strings(block));
+        blocks.sort_by_key(|block| !block.is_strings());
         for block in blocks {
             length = (offset + length).next_multiple_of(ALIGN) - offset;
             block.moved_to = Some((address + length, offset + length));
@@ -314,77 +313,4 @@ impl<'a> Layout<'a> {
             block.content = Some(bytes.into());
         }
     }
-}
-
-fn describes_a_block(segment: &Segment) -> bool {
-    let kinds = [
-        elf::PT_DYNAMIC,
-        elf::PT_INTERP,
-        elf::PT_NOTE,
-        elf::PT_GNU_PROPERTY,
-    ];
-    kinds.contains(&segment.kind)
-}
-
-/// What can move, in the file's order.
-fn blocks<'a>(
-    image: &Image,
-    sections: &[Section],
-    old: &Tables,
-    new: &'a Tables,
-) -> Result<Vec<Block<'a>>> {
-    let mut blocks: Vec<Block> = Vec::new();
-    for tag in TABLE_TAGS {
-        let Some(address) = old.dynamic.get(tag) else {
-            continue;
-        };
-        // An empty GNU hash table may have a tail that only its section accounts for.
-        let own = sections
-            .iter()
-            .filter(|it| it.sh_addr.get(LE) == address && it.sh_type.get(LE) == elf::SHT_GNU_HASH);
-        let length = (own.map(|it| it.sh_size.get(LE))).fold(old.extent(tag), u64::max);
-        let content = new.encode(tag);
-        blocks.push(Block {
-            kind: Kind::Table(tag),
-            address,
-            range: image.locate(address, length, "a dynamic table")?,
-            content: content.filter(|content| Some(content) != old.encode(tag).as_ref()),
-            moved_to: None,
-        });
-    }
-    // Longest first, since PT_GNU_PROPERTY lies within a PT_NOTE.
-    let mut segments: Vec<&Segment> = (image.segments.iter())
-        .filter(|it| describes_a_block(it) && it.file_size > 0)
-        .collect();
-    segments.sort_by_key(|it| (it.kind != elf::PT_DYNAMIC, u64::MAX - it.file_size));
-    for segment in segments {
-        let range = image.locate(segment.address, segment.file_size, "the dynamic section");
-        let (kind, range, content) = match range {
-            _ if segment.kind == elf::PT_DYNAMIC => {
-                let length = new.dynamic.encode().len().max(segment.file_size as usize);
-                let range = range?;
-                image.within_limit(segment.file_size)?;
-                (Kind::Dynamic, range, Some(vec![0; length].into()))
-            }
-            Ok(range) if !blocks.iter().any(|it| overlap(&it.range, &range)) => {
-                (Kind::Opaque, range, None)
-            }
-            _ => continue,
-        };
-        blocks.push(Block {
-            kind,
-            address: segment.address,
-            range,
-            content,
-            moved_to: None,
-        });
-    }
-    blocks.sort_by_key(|it| it.range.start);
-    let headers = [0..size::<Header>(), image.program_headers()];
-    ensure!(
-        blocks.is_sorted_by(|a, b| a.range.end <= b.range.start)
-            && !(blocks.iter()).any(|it| headers.iter().any(|own| overlap(own, &it.range))),
-        damaged("its dynamic tables overlap")
-    );
-    Ok(blocks)
 }

@@ -1,5 +1,6 @@
 //! Reading, editing and generating ELF files.
 
+mod block;
 mod edit;
 mod hash;
 mod identity;

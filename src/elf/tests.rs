@@ -71,6 +71,18 @@ fn a_stub_leads_dlopen_to_the_one_real_library() {
         write_stub(&folder.join("lib"), &stub);
         assert_eq!(sh(folder, &format!("{run} ./main")), "42 1");
         sh(folder, "readelf -lW lib/libh.so | grep 'GNU_STACK.* RW '");
+
+        let path = folder.join("lib/libh.so");
+        let edits = Edits {
+            add_needed: vec!["libm.so.6".into()],
+            ..Edits::default()
+        };
+        patch(&path, &path, &edits).unwrap();
+        sh(
+            folder,
+            &format!("{} lib/libh.so", cc.replace("gcc", "strip")),
+        );
+        assert_eq!(sh(folder, &format!("{run} ./main")), "42 1");
     }
 }
 

@@ -6,9 +6,10 @@ use anyhow::{Context, Result, ensure};
 use object::elf;
 use object::pod::{bytes_of, bytes_of_slice};
 
+use super::block::Kind;
 use super::edit::{Edited, Edits};
 use super::image::{Image, Segment};
-use super::layout::{Kind, Layout};
+use super::layout::Layout;
 use super::patch::renumber;
 use super::tables::{TABLE_TAGS, Tables};
 
@@ -42,7 +43,8 @@ pub(super) fn output(
             input.stream(range, "the relocations", |offset, expected| {
                 renumber(expected, &edited.new_index)?;
                 let expected = bytes_of_slice(expected);
-                let found = image.read(offset..offset + expected.len() as u64, "a relocation")?;
+                let found: Vec<u8> =
+                    image.read(offset..offset + expected.len() as u64, "a relocation")?;
                 ensure!(found == expected, "its relocations differ");
                 Ok(())
             })?;
@@ -69,7 +71,7 @@ fn segments(image: &Image, input: &Image, layout: &Layout) -> Result<()> {
     for block in layout.blocks.iter().filter(|it| it.kind == Kind::Opaque) {
         let address = block.moved_to.map_or(block.address, |(address, _)| address);
         let found = image.load::<u8>(address, block.new_size(), "a note")?;
-        let expected = input.read(block.range.clone(), "a note")?;
+        let expected: Vec<u8> = input.read(block.range.clone(), "a note")?;
         ensure!(found == expected, "a note or the interpreter differs");
     }
     Ok(())

@@ -171,3 +171,16 @@ def test_patchelf_and_strip_may_come_before_and_after(tool, tmp_path, kind):
     for step in steps:
         step()
         assert Loader(tmp_path).call(path, "answer") == ["42"] if kind == "library" else run(path).returncode == 42
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+def test_a_library_of_constants_whose_last_segment_is_its_dynamic_section(tool, tmp_path, linker):
+    add_extras(tmp_path)
+    flags = ("-nostdlib", f"-fuse-ld={linker}")
+    before = write(tmp_path / "before", libs.library("libx.so", "const int value = 1;", flags=flags))
+    tool("patch", before, "--out", "after", *EDITS)
+    assert complaints(tmp_path / "after") <= complaints(before)
+    for path in (tmp_path / "after", tmp_path / "strip", tmp_path / "llvm-strip"):
+        if path.name != "after":
+            output(path.name, tmp_path / "after", "-o", path)
+        assert Loader(tmp_path).call(path) == []
