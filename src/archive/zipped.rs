@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, ensure};
-use zip::ZipArchive;
+use flate2::CrcReader;
+use flate2::bufread::DeflateDecoder;
 use zip::read::ZipFile;
 use zip::result::ZipError;
+use zip::{CompressionMethod, ZipArchive};
 
-use super::codec::{damaged, explain};
+use super::codec::{INPUT_BUFFER, damaged, explain};
 use super::pipe::{self, CHUNK, Part};
 use super::read::{Budget, Each, Tally, refused};
 use super::{Kind, Member, path};
@@ -70,11 +72,17 @@ impl Zip {
                 let capacity = CHUNK.min(member.size as usize + 1);
                 deliver(&mut BufReader::with_capacity(capacity, Checked(file)))?;
             } else {
+                let deflated = file.compression() == CompressionMethod::Deflated;
                 drop(file);
                 let archive = &mut self.0;
                 let part = Part {
                     size: None,
-                    open: Box::new(move || Ok(Box::new(Checked(archive.by_index(index)?)))),
+                    open: Box::new(move || {
+                        Ok(match deflated {
+                            true => Box::new(Checked(Inflated::new(archive.by_index_raw(index)?))),
+                            false => Box::new(Checked(archive.by_index(index)?)),
+                        })
+                    }),
                 };
                 pipe::with(vec![part], |pipe| deliver(pipe))?;
             }
@@ -119,7 +127,34 @@ fn reworded(error: ZipError) -> anyhow::Error {
     }
 }
 
-/// A member's content, whose CRC the `zip` crate checks at the end.
+/// Inflates from a larger buffer than the `zip` crate's, which is faster.
+struct Inflated<R> {
+    decoder: CrcReader<DeflateDecoder<BufReader<R>>>,
+    crc: u32,
+}
+
+impl<'a, R: Read> Inflated<ZipFile<'a, R>> {
+    fn new(raw: ZipFile<'a, R>) -> Self {
+        let crc = raw.crc32();
+        let decoder = CrcReader::new(DeflateDecoder::new(BufReader::with_capacity(
+            INPUT_BUFFER,
+            raw,
+        )));
+        Self { decoder, crc }
+    }
+}
+
+impl<R: Read> Read for Inflated<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.decoder.read(buffer)?;
+        if count == 0 && !buffer.is_empty() && self.decoder.crc().sum() != self.crc {
+            return Err(io::Error::other("its CRC is wrong"));
+        }
+        Ok(count)
+    }
+}
+
+/// A member's content, whose CRC is checked at the end, with the errors reworded.
 struct Checked<R>(R);
 
 impl<R: Read> Read for Checked<R> {

@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import shutil
 import stat
 import subprocess
 import tarfile
@@ -122,9 +123,25 @@ def test_a_flipped_bit_is_noticed(unpack, compression):
         assert "corrupt" in unpack.fails(flip(data, at))
 
 
+@pytest.mark.parametrize("kind", ["tar", "xz", "zip"])
+def test_random_damage_never_panics_or_leaves_a_part(tool, unpack, kind):
+    files = {"a": b"text " * 300, "d/b": b"more"}
+    data = zipped({name: (0, files[name]) for name in files}) if kind == "zip" else tarball(files)
+    data, generator = xz(data, "--block-size=1KiB") if kind == "xz" else data, random.Random(kind)
+    for _ in range(40):
+        damaged = bytearray(data)
+        damaged[generator.randrange(min(len(data), 3000))] ^= 1 << generator.randrange(8)
+        result = tool("unpack", unpack.save(damaged, "archive"), "--out", "out", status=None)
+        assert (result.returncode, unpack.out.exists()) in [(0, True), (1, False)], result.stderr
+        # A plain tarball has no checksum of its content, and a zip has none of its names.
+        assert result.returncode or kind == "tar" or set(unpack.snapshot(unpack.out).values()) <= set(files.values())
+        shutil.rmtree(unpack.out, ignore_errors=True)
+
+
 @pytest.mark.parametrize("content", [NOISE, NOISE * 2], ids=["small", "threaded"])
-def test_a_damaged_zip_names_the_member(unpack, content):
-    data = zipped({"lib/big.so": (0, content)}, zipfile.ZIP_STORED)
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_damaged_zip_names_the_member(unpack, content, method):
+    data = zipped({"lib/big.so": (0, content)}, method)
     message = unpack.fails(flip(data, 1000))
     assert "`lib/big.so`" in message and "corrupt" in message
     assert "truncated" in unpack.fails(data[:-30])
