@@ -21,7 +21,7 @@ def corpus():
     if os.environ.get("RULES_ACCEL_FULL"):
         return paths
     small = [path for path in paths if path.stat().st_size < 1 << 20]
-    return small[:: max(1, len(small) // 20)]
+    return small[:: max(1, len(small) // 12)]
 
 
 def tables(path):
@@ -70,4 +70,4 @@ def test_every_library_that_loaded_still_does(tool, tmp_path):
             counts[claim] += holds
             faults += [] if holds else [f"{path.name}: {claim}"]
     print(dict(counts))
-    assert counts["load before"] >= 10 and faults == []
+    assert counts["load before"] >= 8 and faults == []

@@ -28,7 +28,9 @@ int main(int count, char **words) {
 
 
 def run(*argv, **options):
-    return subprocess.run(list(map(str, argv)), capture_output=True, text=True, errors="replace", check=False, **options)
+    return subprocess.run(
+        list(map(str, argv)), capture_output=True, text=True, errors="replace", check=False, **options
+    )
 
 
 def output(*argv, **options):
