@@ -1,0 +1,24 @@
+//! A release file yields only real hashes, and means the same with CRLF.
+#![no_main]
+
+use accel_repo::apt::release::Release;
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let Ok(release) = Release::parse(text) else {
+        return;
+    };
+    for listed in release.files.values() {
+        assert_eq!(listed.sha256.len(), 64);
+        assert!(
+            listed
+                .sha256
+                .bytes()
+                .all(|b| b"0123456789abcdef".contains(&b))
+        );
+    }
+    if !text.contains('\r') {
+        let again = Release::parse(&text.replace('\n', "\r\n")).unwrap();
+        assert_eq!(again.files, release.files);
+        assert_eq!(again.valid_until, release.valid_until);
+    }
+});
