@@ -73,7 +73,7 @@ def test_retries_are_bounded_and_only_for_passing_faults(fetch, site, status, re
 
 def test_waits_as_long_as_retry_after_asks(fetch, site):
     server, times = site(), []
-    note = lambda answer: lambda handler: times.append(time.monotonic()) or answer  # noqa: E731
+    note = lambda answer: lambda handler: times.append(time.monotonic()) or answer
     first(server, note((429, {"Retry-After": 1}, b"")), note((200, {}, fetch.data)))
     fetch(server.deb)
     assert times[1] - times[0] >= 1
@@ -187,7 +187,7 @@ def test_two_processes_fill_one_folder_in_parallel(tool, site):
     server, files = site(), [bytes([n]) * 100_000 for n in range(4)]
     everyone = threading.Barrier(2 * len(files), timeout=60)
     for n, data in enumerate(files):
-        rest = lambda handler, data=data: (everyone.wait(), handler.wfile.write(data[50_000:]))  # noqa: E731
+        rest = lambda handler, data=data: (everyone.wait(), handler.wfile.write(data[50_000:]))
         server.routes[f"/{n}"] = half(data, rest)
     write_lock(tool.folder, *(pin(f"p{n}", data, f"{server.url}/{n}") for n, data in enumerate(files)))
     runs = [subprocess.Popen([TOOL, "mirror", "out"], cwd=tool.folder, env=tool.env) for _ in range(2)]

@@ -9,6 +9,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 from packageurl import PackageURL
 
 from support.debs import sha256
+from support.docs import snippet
 from support.locks import pin, write_lock
 from support.tool import TOOL
 
@@ -61,12 +62,10 @@ def test_a_missing_lock_is_an_error(tool, command):
     assert "accel.lock.json is missing" in tool.fails(*command)
 
 
-@pytest.mark.parametrize(
-    ("words", "offered"), [("m", ["mirror"]), ("ba", []), ("mirror --d", ["--downloader-config"])]
-)
+@pytest.mark.parametrize(("words", "offered"), [("m", ["mirror"]), ("ba", []), ("mirror --d", ["--downloader-config"])])
 def test_bash_completes(tool, words, offered):
     script = f"""
-        source <(accel-repo completions bash)
+        {snippet("install.md", "completions bash")}
         COMP_WORDS=(accel-repo {words}) COMP_CWORD={len(words.split())}
         function=$(complete -p accel-repo | sed 's/.*-F //; s/ .*//')
         $function accel-repo "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"

@@ -32,6 +32,7 @@ class Bazel:
         self.version, self.major, self.folder = version, int(version.split(".")[0]), Path(folder)
         self.workspace, self.output_base = self.folder / "workspace", self.folder / "output"
         self.workspace.mkdir(parents=True, exist_ok=True)
+        self.startup = [f"--output_base={self.output_base}", "--host_jvm_args=-XX:TieredStopAtLevel=1"]
         self.resets = 0
         self.reset()
 
@@ -56,9 +57,8 @@ class Bazel:
 
     def __call__(self, command, *args, ok=True, env=None, cwd=None):
         """A variable set to `None` in `env` is removed."""
-        startup = [f"--output_base={self.output_base}", "--host_jvm_args=-XX:TieredStopAtLevel=1"]
         flags = [f"--repository_cache={self.repository_cache}"] if command != "shutdown" else []
-        argv = [launcher(self.version), *startup, command, *flags, *map(str, args)]
+        argv = [launcher(self.version), *self.startup, command, *flags, *map(str, args)]
         env = {name: value for name, value in (os.environ | self.env | (env or {})).items() if value is not None}
         result = subprocess.run(argv, cwd=cwd or self.workspace, env=env, capture_output=True, text=True, timeout=1500)
         assert ok is None or (result.returncode == 0) == ok, result.stdout + result.stderr
