@@ -51,7 +51,8 @@ def test_random_roots(project, mirror, tmp_path):
     source += f'keyring = "{inputs.DEBIAN_KEYRING}"\n'
     index = (mirror / "dists/trixie/main/binary-amd64/Packages").read_text()
     names = sorted(set(re.findall(r"^Package: (\S+)", index, re.MULTILINE)))
-    assert project.solve(*ROCM, sources=source) == apt.solve(*ROCM)
+    rocm = project.solve(*ROCM, sources=source)
+    assert rocm == apt.solve(*ROCM) and apt.confirms(rocm)
 
     solved = identical = 0
     for root in random.Random(SEED).sample(names, 500)[: 500 if FULL else 4]:
