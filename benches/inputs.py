@@ -12,12 +12,12 @@ LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 def package(name: str) -> Path:
     """One of Debian trixie's packages."""
-    return debian("trixie", name, deps=False)[1][0]
+    return Path(debian("trixie", name, deps=False)[1][0])
 
 
 def derived(name: str, make: Callable[[Path], object]) -> Path:
     """A folder in the cache, which `make` fills the first time."""
-    folder, partial = CACHE / "bench" / name, CACHE / "bench" / f"{name}.partial"
+    folder, partial = Path(CACHE, "bench", name), Path(CACHE, "bench", f"{name}.partial")
     if not folder.exists():
         remove(partial)
         partial.mkdir(parents=True)
