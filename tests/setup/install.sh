@@ -54,16 +54,8 @@ need_test_tools() {
     gpg gpg-agent gpgv libarchive-tools libc6-dev-arm64-cross lld llvm mold openssl qemu-user time unzip xz-utils zstd
   once micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/tools" -c conda-forge \
     actionlint buildifier patchelf=0.19 shellcheck
-<<<<<<< HEAD
   need_jax_wheels
-  once "$CACHE/venv/bin/pip" -q install jsonschema mypy pytest pytest-xdist ruff
-=======
-  python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv
-  once python3 -m venv "$CACHE/venv"
   once "$CACHE/venv/bin/pip" -q install cyclonedx-python-lib jsonschema mypy pytest pytest-xdist ruff
-  once "$CACHE/venv/bin/pip" -q download --no-deps --only-binary :all: --python-version 3.11 -d "$CACHE/wheels" \
-    jax-rocm7-plugin==0.9.1 jax-rocm7-pjrt==0.9.1
->>>>>>> 03d356a (wip)
 }
 
 [ "${1:-}" = minimal ] || need_test_tools
