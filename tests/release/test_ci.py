@@ -1,14 +1,11 @@
 """The recipes of docs/ci.md, with the release archive."""
 
 import json
-import os
 import re
 import shutil
 
-import pytest
-
 from support.docs import snippet, steps
-from support.user import USED
+from support.user import USED, sample
 
 
 def make_stale(project):
@@ -30,6 +27,7 @@ def follow(recipe, project, release):
 
 
 def test_fetch_then_build_offline(bazel, user, release):
+    sample(bazel, 9)
     follow(snippet("ci.md", "bazel fetch"), user(bazel), release)
 
 
@@ -43,8 +41,7 @@ def test_sync_then_build_offline_with_a_workspace_file(bazel7, user, release):
 
 
 def test_a_second_checkout_needs_no_server_and_runs_no_action(bazel, new_bazel, user, release, tmp_path):
-    if bazel.major < 9 and not os.environ.get("RULES_ACCEL_FULL"):
-        pytest.skip("starts a server; set RULES_ACCEL_FULL=1")
+    sample(bazel, 9)
     first, second = user(new_bazel(bazel.version)), user(bazel)
     first.append(".bazelrc", f"build --disk_cache={tmp_path}/actions --incompatible_strict_action_env\n")
     first.lock()
