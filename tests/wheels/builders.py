@@ -1,11 +1,16 @@
-"""Small valid wheels and wheelhouses."""
+"""Small valid wheels and wheelhouses, and the mark of a slow test."""
 
 import base64
 import hashlib
 import io
+import os
 import zipfile
 
+import pytest
+
 LINUX = "manylinux_2_28_x86_64"
+FULL = bool(os.environ.get("RULES_ACCEL_FULL"))
+slow = pytest.mark.skipif(not FULL, reason="slow; set RULES_ACCEL_FULL=1")
 
 
 def sha256(content):
@@ -29,12 +34,13 @@ def wheel(filename, files=None, tampered=None):
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: false\n",
     } | (files or {})
-    record = ""
+    lines = []
     for path, content in files.items():
         content = content.encode() if isinstance(content, str) else content
         digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
-        record += f"{path},sha256={digest},{len(content)}\n"
-    return {filename: zipped(files | {f"{info}/RECORD": f"{record}{info}/RECORD,,\n"} | (tampered or {}))}
+        lines.append(f"{path},sha256={digest},{len(content)}\n")
+    record = "".join(lines) + f"{info}/RECORD,,\n"
+    return {filename: zipped(files | {f"{info}/RECORD": record} | (tampered or {}))}
 
 
 def plugin(version, abi="cp312", family="7", platform=LINUX):

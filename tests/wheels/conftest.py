@@ -1,9 +1,9 @@
 import json
-import os
 
 import pytest
 
 from support.bazel import VERSIONS
+from wheels.builders import FULL
 from wheels.github_stand_in import GitHub
 
 
@@ -20,7 +20,7 @@ def github():
     server.stop()
 
 
-@pytest.fixture(params=VERSIONS if os.environ.get("RULES_ACCEL_FULL") else VERSIONS[-1:])
+@pytest.fixture(params=VERSIONS if FULL else VERSIONS[-1:])
 def newest_bazel(request, warm_bazels):
     """Like `bazel`, but on older versions only in a full run."""
     warm_bazels[request.param].reset()

@@ -1,7 +1,7 @@
 """`py_import` and `py_binary_with_script` in real Bazel."""
 
 from support.libs import library
-from wheels.builders import wheel, write_all, zipped
+from wheels.builders import slow, wheel, write_all, zipped
 
 LOADS = """
 load("@rules_accel//bazel:python.bzl", "py_binary_with_script", "py_import")
@@ -60,6 +60,14 @@ py_test(name = "use_test", srcs = ["use_test.py"], deps = [":a"])
     bazel7("test", "//:use_test", "--test_output=errors", env={"LD_LIBRARY_PATH": None})
 
 
+@slow
+def test_a_wheel_with_more_members_than_a_plain_zip_can_count(bazel7):
+    files = wheel("a-1-py3-none-any.whl", {f"a/{n // 256}/{n}.txt": "" for n in range(65_536)})
+    workspace(bazel7, 'py_import(name = "a", wheel = "a-1-py3-none-any.whl")', files)
+    (folder,) = bazel7.files("//:a_unpacked_wheel")
+    assert len(list(folder.glob("a/*/*.txt"))) == 65_536
+
+
 def test_faults_name_their_cause(newest_bazel):
     bazel = newest_bazel
     files = wheel("bad-1-py3-none-any.whl", {"bad/core.py": "good"}, tampered={"bad/core.py": "evil"})
@@ -110,7 +118,9 @@ def with_settings(bazel):
     workspace(bazel, SETTINGS, dict.fromkeys(["script.mark", "3.12.mark", "input.txt"], b""))
 
 
-def test_the_binary_and_its_dependencies_get_the_flags(bazel):
+def test_the_binary_and_its_dependencies_get_the_flags(newest_bazel):
+    bazel = newest_bazel
+
     def marks(name, *flags):
         (program,) = bazel.files(f"//:{name}", *flags)
         return sorted(path.stem for path in program.with_suffix(".runfiles").glob("*/*.mark"))

@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from wheels.builders import pair, plugin, wheelhouse, write_all
+from wheels.builders import pair, plugin, slow, wheelhouse, write_all
 
 FILES = ("@rocm_wheels//:plugin.whl", "@rocm_wheels//:pjrt.whl")
 
@@ -33,7 +33,8 @@ def printed_pins(messages):
     return textwrap.dedent(re.search(r"^    pins = \{.*?^    \},", messages, re.MULTILINE | re.DOTALL)[0])
 
 
-def test_follows_dist_as_wheels_come_change_and_go(bazel, github):
+def test_follows_dist_as_wheels_come_change_and_go(newest_bazel, github):
+    bazel = newest_bazel
     released, built, rebuilt = pair("0.9.1"), pair("0.9.1+selfbuilt"), pair("0.9.1+z")
     dist = bazel.workspace / "dist"
     github.release("rocm-jax-v0.9.1", released)
@@ -95,6 +96,7 @@ def test_without_a_digest_it_prints_pins_that_need_no_api(newest_bazel, github):
     assert "not for Python 3.13" in error and "add the wheels to `pins`" in error
 
 
+@slow
 def test_pins_of_private_assets_fall_through_to_the_api(bazel7, github):
     files = pair("0.9.1+rocm7.2.0")
     github.private = True
