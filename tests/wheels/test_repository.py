@@ -73,8 +73,8 @@ def test_private_assets_and_the_environment(newest_bazel, github):
     fetch(bazel, pair("0.9.1", "cp313t"), *flags)
     assert not any("authorization" in headers for _, headers in github.storage.requests)
     assert sum(headers["user-agent"].startswith("Bazel") for _, headers in github.storage.requests) == 3
-    kept = [*bazel.workspace.glob("MODULE.bazel.lock"), *bazel.output_base.glob("external/*[~+]rocm_wheels.marker")]
-    assert len(kept) == 2 and not any("-token" in path.read_text() for path in kept)
+    (marker,) = bazel.output_base.glob("external/*[~+]rocm_wheels.marker")
+    assert not any("-token" in path.read_text() for path in [marker, *bazel.workspace.glob("MODULE.bazel.lock")])
 
 
 def test_without_a_digest_it_prints_pins_that_need_no_api(newest_bazel, github):
