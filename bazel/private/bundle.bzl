@@ -158,8 +158,11 @@ def runtime_bundle(name, runtime, srcs = [], binaries = [], data = {}, complete 
 def _runtime_bundle_test_impl(ctx):
     bundle, tool = ctx.attr.bundle[_BundleInfo], ctx.toolchains[TOOLCHAIN_TYPE].tool
 
+    # In runfiles a nested bundle may be a link, and the loader then finds the rest beside its target.
+    folder = _join(bundle.short_path, _NESTED + "/.." if _NESTED in ctx.attr.bundle[PartsInfo].files else "")
+
     # Under `bazel run` the tool moves to the caller's folder, so these paths are absolute.
-    folder, lock = ['"$PWD"/' + shell_quote(path) for path in [bundle.short_path, bundle.lock.short_path]]
+    folder, lock = ['"$PWD"/' + shell_quote(path) for path in [folder, bundle.lock.short_path]]
     words = _check_arguments(bundle, folder, lock)
     runfiles = ctx.runfiles([tool, bundle.lock] + ctx.files.bundle)
     return [DefaultInfo(executable = script(ctx, tool, ["check"] + words), runfiles = runfiles)]

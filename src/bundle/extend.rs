@@ -73,6 +73,11 @@ fn make_parent(path: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
 }
 
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    make_parent(path)?;
+    fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
+}
+
 fn copy(from: &Path, to: &Path) -> Result<()> {
     make_parent(to)?;
     fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
@@ -133,11 +138,7 @@ impl Extend {
                 make_parent(&self.out.join(path))?;
                 elf::patch(file, &self.out.join(path), &edits).map(drop)
             }
-            Entry::Stub { path, stub } => {
-                make_parent(&self.out.join(path))?;
-                fs::write(self.out.join(path), stub.to_bytes()?)
-                    .with_context(|| format!("cannot write `{path}`"))
-            }
+            Entry::Stub { path, stub } => write(&self.out.join(path), &stub.to_bytes()?),
             Entry::Data {
                 path,
                 sources,
@@ -157,7 +158,7 @@ impl Extend {
     }
 }
 
-/// Writes the nested bundle, which is empty if nothing is lacking.
+/// Writes the nested bundle, and a list of its entries, which may be empty.
 pub fn extend(request: Extend) -> Result<()> {
     let lock = Lock::load(&request.lock)?.context("the hub's lock is empty")?;
     let runtime = lock.manifest.clone().unwrap_or_default().runtime;
@@ -175,6 +176,8 @@ pub fn extend(request: Extend) -> Result<()> {
         }
     }
     let lacking = plan.closure(start, &request.present);
+    let list: String = lacking.iter().map(|key| format!("{key}\n")).collect();
+    write(&request.out.join("added.txt"), list.as_bytes())?;
     let mut entries = plan.entries().filter(|(key, _)| lacking.contains(*key));
     entries.try_for_each(|(_, entry)| request.write(entry))
 }

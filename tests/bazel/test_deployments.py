@@ -47,7 +47,7 @@ def deploy(project, vendor):
             packages.setdefault(package, {}).update({} if pattern[0] == ":" else generated(pattern, PREFIXES[vendor]))
     for name, files in packages.items():
         project.apt.add(name, files=files, depends=", ".join(set(packages) - set(manifest["packages"])) or name)
-    text = re.sub(r"^(release|distro|instance) = .*\n", "", text, flags=re.M)
+    text = re.sub(r"^(release|distro|instance) = .*\n", "", text, flags=re.MULTILINE)
     project.lock(text, source_keys=f'strip_prefix = "{PREFIXES[vendor]}"')
 
     module = (example / "MODULE.bazel").read_text().replace('"../.."', f'"{ROOT}"')
@@ -60,14 +60,14 @@ def deploy(project, vendor):
     return [f"@{vendor}//{package}:{name}" for package, name, _ in declared(manifest)]
 
 
-@pytest.mark.parametrize(("vendor", "count", "user"), [("rocm", 47, "libamdhip64.so.7"), ("neuron", 6, "libncfw.so.2")])
+@pytest.mark.parametrize(("vendor", "count", "user"), [("rocm", 47, "libamdhip64.so.7"), ("neuron", 6, "libnrt.so.1")])
 def test_every_target_builds(project, vendor, count, user):
     targets = deploy(project, vendor)
     assert len(targets) == count
     assert "use_repo" not in project.bazel("build", *targets, f"@libpjrt_{vendor}//...").stderr
     if project.bazel.major == 7:
         _, mapped = load(project.bundle("//:sandbox") / "lib" / user)
-        assert any("libzmlxrocm" in path for path in mapped) == (vendor == "rocm")
+        assert any(f"libzmlx{vendor}" in path for path in mapped)
 
 
 @pytest.mark.parametrize("vendor", ["rocm", "neuron"])

@@ -123,7 +123,9 @@ def test_a_declared_path_must_exist(project9, target, expected):
 
 
 def test_a_change_redoes_only_its_own_work(project):
-    bazel, manifest = project.bazel, """
+    bazel, manifest = (
+        project.bazel,
+        """
         packages = ["a", "libb++"]
         [edits.shared]
         add_needed = ["libm.so.6"]
@@ -132,7 +134,8 @@ def test_a_change_redoes_only_its_own_work(project):
         patchelf.two = { src = ":one", soname = "libtwo.so" }
         patchelf.other = { src = "usr/lib/*/liba.so.1", edits = ["shared"] }
         filegroup.rest = { srcs = ["usr/**", ":other"], exclude = ["usr/lib/**", "**/*.h"] }
-    """
+    """,
+    )
     targets = ["@hub//:runtime", "@hub//a:one", "@hub//a:rest"]
 
     def build():

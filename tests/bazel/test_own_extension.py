@@ -61,7 +61,9 @@ def contents(bazel, target):
     """A target's files by their path in the repository. JSON carries names that no shell should see."""
     bazel.write("list.cquery", "def format(t):\n  return json.encode([f.path for f in t.files.to_list()])")
     listed = bazel("cquery", target, "--output=starlark", "--starlark:file=list.cquery").stdout
-    return {path.split("/", 2)[2]: (bazel.output_base / path).read_text() for path in json.loads(listed)}
+    return {
+        path.split("/", 2)[2]: (bazel.output_base / path).read_text("utf-8", "replace") for path in json.loads(listed)
+    }
 
 
 def test_a_hand_written_extension(bazel, tmp_path):
@@ -143,7 +145,10 @@ def test_text_stays_text(project):
     names = {hostile_text(rng) for _ in range(300)}
     rpaths = [text for text in sorted(names) if text.isprintable() and ":" not in text][:8]
     project.apt.add("a", files={f"usr/{name}": "" for name in names} | installed("lib", "liba.so.1"))
-    edits = "".join(f'patchelf.p{i} = {{ src = "lib/liba.so.1", set_rpath = {json.dumps(text)} }}\n' for i, text in enumerate(rpaths))
+    edits = "".join(
+        f'patchelf.p{i} = {{ src = "lib/liba.so.1", set_rpath = {json.dumps(text)} }}\n'
+        for i, text in enumerate(rpaths)
+    )
     project.lock(f'packages = ["a"]\n[package.a]\n{edits}')
 
     assert "\x1b" not in project.bazel("build", "@hub//a:all").stderr

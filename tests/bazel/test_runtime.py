@@ -49,7 +49,9 @@ def names(mapped):
 def test_classic_rocm(project):
     apt, rocm, amdgpu = project.apt, "opt/rocm-7.2.2", "opt/amdgpu/lib/x86_64-linux-gnu"
     kernels = ["TensileLibrary_lazy_gfx942.dat", "TensileLibrary_lazy_gfx90a.dat", "TensileManifest.txt"]
-    rocblas = installed(f"{rocm}/lib", "librocblas.so.5", reading(f"rocblas/library/{kernels[0]}"), ["libamdhip64.so.7"])
+    rocblas = installed(
+        f"{rocm}/lib", "librocblas.so.5", reading(f"rocblas/library/{kernels[0]}"), ["libamdhip64.so.7"]
+    )
     rocblas |= {f"{rocm}/lib/rocblas/library/{name}": name for name in kernels}
     apt.add("rocblas", files=rocblas, depends="hip-runtime-amd, perl")
     hip = installed(f"{rocm}/lib", "libamdhip64.so.7", DLOPEN % "libamd_comgr.so", ["libdrm_amdgpu.so.1"])
@@ -124,10 +126,13 @@ def test_neuron(project7):
     )
     project7.bazel.write("main.c", "#include <stdio.h>\n#include <nrt/nrt.h>\nint main() { puts(ask()); }")
     project7.bazel.write("headers_only.c", "#include <nrt/nrt.h>\n")
-    project7.bazel.write("BUILD.bazel", """
+    project7.bazel.write(
+        "BUILD.bazel",
+        """
         cc_binary(name = "main", srcs = ["main.c"], deps = ["@hub//:nrt"])
         cc_library(name = "headers_only", srcs = ["headers_only.c"], deps = ["@hub//:headers"])
-    """)
+    """,
+    )
 
     project7.bazel("build", "//:headers_only")
     assert project7.fetched == ["aws-neuronx-runtime-lib"]

@@ -16,7 +16,7 @@ runtime_bundle(
 runtime_bundle_test(name = "mine_test", bundle = ":mine", args = ["--json"])
 runtime_bundle(name = "strict", runtime = "@hub//:runtime", srcs = ["plugin.so"], complete = False)
 """
-PLUGIN = 'const char* name(void); const char* ask(void) { return name(); }'
+PLUGIN = "const char* name(void); const char* ask(void) { return name(); }"
 FINDS_ROCM_PATH = """
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 cc_test(
@@ -55,6 +55,7 @@ def test_a_users_files_pull_in_what_they_need(project):
     assert load(bundle / "lib/libbase.so.1", "whose")[0] == "the user's"
     assert load(bundle / "lib/plugin.so", "ask")[0] == "rocblas"
     added = {str(path.relative_to(bundle / "extra")) for path in bundle.glob("extra/**/*") if path.is_file()}
-    assert added == {"lib/librocblas.so.5", "lib/librocblas.so", "lib/rocblas/library/a.dat"}
+    assert "lib/librocblas.so.5\n" in (bundle / "extra/added.txt").read_text()
+    assert added == {"added.txt", "lib/librocblas.so.5", "lib/librocblas.so", "lib/rocblas/library/a.dat"}
     bazel("test", "//:all", "--build_tests_only")
     assert bazel("run", "//:mine_test").stdout.count('"findings"') == 1

@@ -31,6 +31,11 @@ def test_a_build_from_source_names_what_it_lacks_and_runs_once(bazel, tmp_path):
 
     (folder / "cc").symlink_to(shutil.which("cc"))
     assert bazel("run", TOOL, *flags).stdout == "built\n"
-    bazel("fetch", "--force", "--repo=@@rules_accel{0}{0}accel_tool{0}accel_repo_full".format("~+"[bazel.major > 7]), *flags)
+    bazel(
+        "fetch",
+        "--force",
+        "--repo=@@rules_accel{0}{0}accel_tool{0}accel_repo_full".format("~+"[bazel.major > 7]),
+        *flags,
+    )
     (call,) = log.read_text().splitlines()
     assert "--locked" in call

@@ -15,7 +15,7 @@ SDK = ["aws-neuronx-runtime-lib", "aws-neuronx-collectives"]
 
 def snippets(page):
     files = {}
-    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M):
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE):
         if language in ("starlark", "toml"):
             name = re.match(r"# (\S+)\n", text)[1]
             files[name] = files.get(name, "") + text
@@ -33,13 +33,19 @@ def add_packages(apt):
     apt.add(SDK[1], files=installed(f"{NEURON}/lib", "libnccom.so.2", needed=["libnrt.so.1"]))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/rocm.md", "docs/neuron.md", "docs/targets.md", "docs/migration.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/rocm.md", "docs/neuron.md", "docs/targets.md", "docs/migration.md"]
+)
 def test_a_guide_builds(page, bazel7, tool, serve):
     project, files, neuron = Project(bazel7, tool, serve), snippets(page), "neuron" in page
     add_packages(project.apt)
     # The generated packages take the place of the release's.
-    manifest = re.sub(r"^(release|distro|instance) = .*\n", "", files.pop("accel.toml", 'packages = ["rocblas"]'), flags=re.M)
-    project.lock(f"packages = {SDK}\n" * neuron + manifest, source_keys=f'strip_prefix = "{NEURON if neuron else ROCM}"')
+    manifest = re.sub(
+        r"^(release|distro|instance) = .*\n", "", files.pop("accel.toml", 'packages = ["rocblas"]'), flags=re.MULTILINE
+    )
+    project.lock(
+        f"packages = {SDK}\n" * neuron + manifest, source_keys=f'strip_prefix = "{NEURON if neuron else ROCM}"'
+    )
     shutil.copy(bazel7.workspace / "accel.lock.json", bazel7.workspace / "packages.lock.json")
 
     bazel7.module(files.pop("MODULE.bazel").replace('bazel_dep(name = "rules_accel", version = "0.1.0")', ""))

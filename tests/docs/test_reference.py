@@ -18,10 +18,12 @@ under `XDG_CACHE_HOME`. This page is the output of `--help`.
 
 def test_commands(tool):
     overview = tool("--help").stdout
-    commands = re.findall(r"^  (\w+) ", overview.split("Commands:")[1].split("Options:")[0], re.M)
+    commands = re.findall(r"^  (\w+) ", overview.split("Commands:")[1].split("Options:")[0], re.MULTILINE)
     pages = [(name, tool(name, "--help").stdout) for name in commands if name != "help"]
-    text = HEAD + f"\n```text\n{overview}```\n" + "".join(f"\n## {name}\n\n```text\n{page}```\n" for name, page in pages)
-    text = re.sub(r" +$", "", text, flags=re.M)
+    text = (
+        HEAD + f"\n```text\n{overview}```\n" + "".join(f"\n## {name}\n\n```text\n{page}```\n" for name, page in pages)
+    )
+    text = re.sub(r" +$", "", text, flags=re.MULTILINE)
     if os.environ.get("RULES_ACCEL_UPDATE_DOCS"):
         (ROOT / "docs/commands.md").write_text(text)
     assert (ROOT / "docs/commands.md").read_text() == text
@@ -49,7 +51,7 @@ def attributes(node, definitions):
 
 def first_column(page, heading):
     section = (ROOT / page).read_text().split(f"# `{heading}`")[1].split("\n#")[0]
-    return {name for cell in re.findall(r"^\| (`.*?) \|", section, re.M) for name in re.findall(r"`(\w+)[`(]", cell)}
+    return {name for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE) for name in re.findall(r"`(\w+)[`(]", cell)}
 
 
 @pytest.mark.parametrize(
@@ -70,15 +72,17 @@ def test_attributes(heading, file, symbol):
 
 
 def test_public_symbols():
-    rows = re.findall(r"^\| `(\w+\.bzl)` \| (.*) \|", (ROOT / "docs/rules.md").read_text(), re.M)
+    rows = re.findall(r"^\| `(\w+\.bzl)` \| (.*) \|", (ROOT / "docs/rules.md").read_text(), re.MULTILINE)
     files = [path.name for path in (ROOT / "bazel").glob("*.bzl")]
     public = {file: {name for name in starlark(file) if name[0] != "_"} for file in files}
     assert {file: set(re.findall(r"`(\w+)`", cell)) for file, cell in rows} == public
-    assert first_column("docs/rules.md", "packages") == {word.arg for word in starlark("packages.bzl")["packages"].keywords}
+    assert first_column("docs/rules.md", "packages") == {
+        word.arg for word in starlark("packages.bzl")["packages"].keywords
+    }
 
 
 def test_target_keys():
-    keys = set(re.findall(r"^    pub (\w+):", (ROOT / "src/manifest/targets.rs").read_text(), re.M))
+    keys = set(re.findall(r"^    pub (\w+):", (ROOT / "src/manifest/targets.rs").read_text(), re.MULTILINE))
     assert len(keys) > 20 and keys <= set(re.findall(r"`(\w+)`", (ROOT / "docs/targets.md").read_text()))
 
 
@@ -88,7 +92,7 @@ def test_limits():
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M), re.M)
+    headings = re.findall(r"^#+ (.*)", re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 

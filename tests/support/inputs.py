@@ -10,7 +10,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(
-    os.environ.get("RULES_ACCEL_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rules_accel"
+    os.environ.get("RULES_ACCEL_CACHE")
+    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rules_accel"
 )
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 HIP_PACKAGES = ("libamdhip64-5", "libhiprtc-builtins5", "libamdhip64-dev")

@@ -1,5 +1,4 @@
-// The function that the manifest renames libnrt's `dlopen` to. Load this library first, with
-// RTLD_GLOBAL, as a PJRT plugin that links it would.
+// The function that the manifest renames libnrt's `dlopen` to.
 
 #include <dlfcn.h>
 
