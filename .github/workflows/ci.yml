@@ -28,6 +28,7 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup component add clippy rustfmt
       - run: tests/run.sh
+      - run: examples/hip/run.sh
 
   # A release has macOS binaries, so nothing that breaks their build may land.
   macos:
@@ -36,4 +37,4 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: rustup update stable
-      - run: cargo test --locked
+      - run: cargo build --locked

@@ -35,7 +35,7 @@ def _bundle_providers(ctx, folder, parts, arch, lock, check):
         # A validation runs whenever a build depends on the target, and delays no other action.
         reports.append(ctx.actions.declare_file(ctx.label.name + ".check.txt"))
         path = _join(ctx.bin_dir.path, ctx.label.workspace_root, package, folder)
-        request = {"arguments": _check_arguments(bundle, path, lock.path)}
+        request = {"arguments": _check_arguments(bundle, path, lock.path), "out": reports[0].path}
         request_action(ctx, "check", request, files + [lock], reports[0], "Checking that %{label} is complete")
     return [
         DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files)),
@@ -90,6 +90,7 @@ def _nested_bundle(ctx, base, present):
     request = {
         "arch": base.arch,
         "lock": base.lock.path,
+        "out": out.path,
         "present": present,
         "spare": spare,
         "srcs": [file.path for file in srcs],

@@ -23,7 +23,7 @@ def _agreed(ctx, path, files):
     if len(files) == 1:
         return files[0]
     out = ctx.actions.declare_file("_agreed/" + path)
-    request = {"files": [file.path for file in files], "path": path}
+    request = {"files": [file.path for file in files], "out": out.path, "path": path}
     request_action(ctx, "agree", request, files, out, "Comparing the packages' copies of " + path)
     return out
 

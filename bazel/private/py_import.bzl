@@ -1,16 +1,12 @@
 """Installs wheels in build actions."""
 
 load("@rules_python//python:py_library.bzl", "py_library")
-load(":run.bzl", "PROTOCOL")
-load(":toolchain.bzl", "TOOLCHAIN_TYPE", "run_action")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
 
 def _install(ctx, kind, fields, inputs, out):
-    request = ctx.actions.declare_file(ctx.label.name + ".request.json")
-    fields = fields | {"out": out.path}
-    ctx.actions.write(request, json.encode({"protocol": PROTOCOL, "request": {"install_wheel": {kind: fields}}}))
-    run_action(ctx, "AccelInstallWheel", ["bazel", request.path], inputs + [request], [out], "Installing %{label}")
+    request_action(ctx, "install_wheel", {kind: fields | {"out": out.path}}, inputs, out, "Installing %{label}")
 
 def _installed_path(file):
     """Where a file from rules_python's `pip` or a `py_import`'s folder belongs; None for any other."""

@@ -3,7 +3,7 @@
 visibility("//...")
 
 # Must equal `PROTOCOL` in src/cli/bazel.rs.
-PROTOCOL = 1
+_PROTOCOL = 1
 
 _TOOL = Label("@accel_repo_fetch//:accel-repo")
 _REQUEST = ".accel-request.json"
@@ -11,7 +11,7 @@ _TIMEOUT_SECONDS = 4 * 3600
 
 def envelope(kind, request):
     """The text of a request, which names the protocol because a user's binary may be older."""
-    return json.encode({"protocol": PROTOCOL, "request": {kind: request}})
+    return json.encode({"protocol": _PROTOCOL, "request": {kind: request}})
 
 def tool_path(rctx):
     """Finds the binary. Call it before any download, since Bazel may restart the rule here.

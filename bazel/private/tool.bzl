@@ -63,7 +63,7 @@ def _find(rctx):
     if platform in rctx.attr.platforms:
         # A sibling's canonical name differs from this repository's only in its last part.
         prefix = rctx.name[:rctx.name.rindex("accel_repo_")]
-        prebuilt = Label("@@{}{}//:{}".format(prefix, _prebuilt_repository(platform), _BINARY))
+        prebuilt = Label("@@{}{}//:{}".format(prefix, _prebuilt_repository(platform), _BINARY))  # buildifier: disable=canonical-repository
         rctx.watch(prebuilt)
         return rctx.path(prebuilt)
     return build_from_source(rctx, rctx.attr.with_lock)

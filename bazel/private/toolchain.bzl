@@ -27,8 +27,17 @@ def run_action(ctx, mnemonic, arguments, inputs, outputs, progress_message):
     )
 
 def request_action(ctx, kind, request, inputs, output, progress_message):
-    """Registers an action that sends one request of src/cli/bazel.rs, whose `out` is `output`."""
+    """Registers an action that sends accel-repo one request.
+
+    Args:
+        ctx: The context of a rule that has the toolchain.
+        kind: A variant of `Request` in src/cli/bazel.rs.
+        request: That variant's fields.
+        inputs: The files that it names.
+        output: The file or directory that it writes.
+        progress_message: As for any action.
+    """
     name = "_requests/{}/{}.json".format(ctx.label.name, output.short_path.removeprefix("../"))
     file = ctx.actions.declare_file(name)
-    ctx.actions.write(file, envelope(kind, request | {"out": output.path}))
-    run_action(ctx, "Accel" + kind.title(), ["bazel", file.path], inputs + [file], [output], progress_message)
+    ctx.actions.write(file, envelope(kind, request))
+    run_action(ctx, "Accel" + kind.title().replace("_", ""), ["bazel", file.path], inputs + [file], [output], progress_message)

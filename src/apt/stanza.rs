@@ -1,7 +1,5 @@
 //! One package's entry in an index. Whatever leaves this file has been validated.
 
-use std::fmt::Write;
-
 use anyhow::{Context, Result, bail, ensure};
 
 use super::relation::{Operator, parse_list};
@@ -164,14 +162,6 @@ impl Stanza {
             let filename = filename.escape_debug();
             bail!("Filename `{filename}` is not a path inside the repository");
         }
-        let mut path = String::new();
-        for byte in parts.join("/").bytes() {
-            if byte.is_ascii_alphanumeric() || b"/-._~+".contains(&byte) {
-                path.push(char::from(byte));
-            } else {
-                write!(path, "%{byte:02X}")?;
-            }
-        }
-        Ok(path)
+        Ok(crate::text::url_path(parts.join("/").as_bytes()))
     }
 }

@@ -12,7 +12,7 @@ use crate::repo::{self, Reply};
 use crate::report::{self, with_hint};
 use crate::text;
 
-/// Must equal `PROTOCOL` in `bazel/private/run.bzl`.
+/// Must equal `_PROTOCOL` in `bazel/private/run.bzl`.
 const PROTOCOL: u64 = 1;
 
 /// Answers one JSON request from a rule.

@@ -67,14 +67,19 @@ pub fn cyclonedx(lock: &Lock) -> Value {
             escape(version),
             escape(id)
         );
-        components.push(component(
-            id,
-            name,
-            version,
-            &purl,
-            &wheel.sha256,
-            &wheel.urls,
-        ));
+        let mut entry = component(id, name, version, &purl, &wheel.sha256, &wheel.urls);
+        if wheel.member.is_some() {
+            // The hash is that of the zip which holds the wheel, so it goes with the zip's URLs.
+            let hashes = std::mem::replace(&mut entry["hashes"], json!([]));
+            for reference in entry["externalReferences"]
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+            {
+                reference["hashes"] = hashes.clone();
+            }
+        }
+        components.push(entry);
         roots.push(id.clone());
     }
     dependencies.insert(0, json!({ "ref": WHOLE, "dependsOn": roots }));

@@ -128,11 +128,7 @@ fn url(location: &str, folder: &Path) -> Result<String> {
     let path = path.with_context(|| {
         format!("cannot find the source {location}, from the manifest's folder")
     })?;
-    let escape = |byte: &u8| match byte.is_ascii_alphanumeric() || b"/-._~+".contains(byte) {
-        true => char::from(*byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    let path: String = path.as_os_str().as_bytes().iter().map(escape).collect();
+    let path = crate::text::url_path(path.as_os_str().as_bytes());
     Ok(format!("file://{path}"))
 }
 

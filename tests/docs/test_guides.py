@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.inputs import ROOT
+from support.docs import snippets
 from support.libs import library
 from support.project import Project, installed
 
@@ -13,12 +13,11 @@ ROCM, NEURON = "opt/rocm-7.2.2", "opt/aws/neuron"
 SDK = ["aws-neuronx-runtime-lib", "aws-neuronx-collectives"]
 
 
-def snippets(page):
+def files_of(page):
     files = {}
-    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE):
-        if language in ("starlark", "toml"):
-            name = re.match(r"# (\S+)\n", text)[1]
-            files[name] = files.get(name, "") + text
+    for text in snippets(page):
+        if name := re.match(r"# (\S+)\n", text):
+            files[name[1]] = files.get(name[1], "") + text
     return files
 
 
@@ -34,10 +33,10 @@ def add_packages(apt):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/rocm.md", "docs/neuron.md", "docs/targets.md", "docs/migration.md"]
+    "page", ["../README.md", "rocm.md", "neuron.md", "targets.md", "migration.md"]
 )
 def test_a_guide_builds(page, bazel7, tool, serve):
-    project, files, neuron = Project(bazel7, tool, serve), snippets(page), "neuron" in page
+    project, files, neuron = Project(bazel7, tool, serve), files_of(page), "neuron" in page
     add_packages(project.apt)
     # The generated packages take the place of the release's.
     manifest = re.sub(
@@ -48,7 +47,7 @@ def test_a_guide_builds(page, bazel7, tool, serve):
     )
     shutil.copy(bazel7.workspace / "accel.lock.json", bazel7.workspace / "packages.lock.json")
 
-    bazel7.module(files.pop("MODULE.bazel").replace('bazel_dep(name = "rules_accel", version = "0.1.0")', ""))
+    bazel7.module(re.sub(r"bazel_dep.*", "", files.pop("MODULE.bazel")))
     for name, text in files.items():
         bazel7.write(name, text)
     bazel7.write("main.c", "int main() {}")

@@ -51,7 +51,9 @@ def attributes(node, definitions):
 
 def first_column(page, heading):
     section = (ROOT / page).read_text().split(f"# `{heading}`")[1].split("\n#")[0]
-    return {name for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE) for name in re.findall(r"`(\w+)[`(]", cell)}
+    return {
+        name for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE) for name in re.findall(r"`(\w+)[`(]", cell)
+    }
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,9 @@ def test_limits():
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE), re.MULTILINE)
+    headings = re.findall(
+        r"^#+ (.*)", re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE), re.MULTILINE
+    )
     return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 

@@ -49,6 +49,14 @@ def test_describes_packages_wheels_and_their_graph(tool):
     assert graph == {"lock": ["rocblas:amd64", WHEEL], "rocblas:amd64": ["libstdc++6:amd64"]}
 
 
+def test_a_wheelhouse_keeps_its_own_hash(tool):
+    wheel = pin("jax-rocm7-pjrt", b"zip", "https://example.test/w.zip", filename=WHEEL, member=WHEEL)
+    del wheel["arch"]
+    write_lock(tool.folder, wheels=[wheel])
+    (component,) = sbom(tool)["components"]
+    assert component["hashes"] == [] and component["externalReferences"][0]["hashes"][0]["content"] == sha256(b"zip")
+
+
 def test_the_serial_number_follows_the_contents(tool):
     serials = set()
     for data in (b"old", b"republished"):

@@ -60,7 +60,9 @@ class Bazel:
         flags = [f"--repository_cache={self.repository_cache}"] if command != "shutdown" else []
         argv = [launcher(self.version), *self.startup, command, *flags, *map(str, args)]
         env = {name: value for name, value in (os.environ | self.env | (env or {})).items() if value is not None}
-        result = subprocess.run(argv, cwd=cwd or self.workspace, env=env, capture_output=True, text=True, timeout=1500)
+        result = subprocess.run(
+            argv, cwd=cwd or self.workspace, env=env, capture_output=True, text=True, timeout=1500, check=False
+        )
         assert ok is None or (result.returncode == 0) == ok, result.stdout + result.stderr
         return result
 

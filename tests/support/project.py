@@ -46,7 +46,9 @@ def load(library_path, *function, env=None):
     loader = library_path.parents[2] / "loader"
     loader.write_bytes(executable(LOADER))
     loader.chmod(0o755)
-    result = subprocess.run([loader, library_path, *function], env=env or {}, capture_output=True, text=True)
+    result = subprocess.run(
+        [loader, library_path, *function], env=env or {}, capture_output=True, text=True, check=False
+    )
     assert result.returncode == 0, result.stderr
     answer, maps = result.stdout.split("\n", 1)
     return answer, mapped_libraries(maps)

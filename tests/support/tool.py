@@ -20,7 +20,9 @@ class Tool:
     def __call__(self, *args, status=0, env=None, **options):
         options = {"cwd": self.folder, "timeout": 300, **options}
         argv = [TOOL, *map(str, args)]
-        result = subprocess.run(argv, env=self.env | (env or {}), capture_output=True, text=True, **options)
+        result = subprocess.run(
+            argv, env=self.env | (env or {}), capture_output=True, text=True, check=False, **options
+        )
         assert "panicked" not in result.stderr, result.stderr
         assert status is None or result.returncode == status, result.stdout + result.stderr
         return result
