@@ -18,6 +18,15 @@ if [ $# -gt 0 ]; then
   exec "$bin/pytest" "$@"
 fi
 
+# These mostly wait for the network, so they run while Rust compiles.
+{
+  need_bazel 7.7.1
+  need_bazel 9.0.0
+  need_mirror bookworm libamdhip64-dev
+  need_mirror trixie
+} >"$CACHE/inputs.log" 2>&1 &
+inputs=$!
+
 step "Linters"
 cargo fmt --check
 tracked '*.bzl' '*.bazel' | xargs -0 "$tools/buildifier" -mode=check -lint=warn
@@ -33,4 +42,5 @@ cargo test --quiet --locked --lib
 cargo build --quiet --locked
 
 step "Command-line and Bazel tests"
-"$bin/pytest" -q -n 2 tests
+wait "$inputs" || { cat "$CACHE/inputs.log" && exit 1; }
+"$bin/pytest" -q -n 2 --durations=25 tests
