@@ -26,6 +26,7 @@ fi
   need_mirror trixie
 } >"$CACHE/inputs.log" 2>&1 &
 inputs=$!
+trap wait EXIT
 
 step "Linters"
 cargo fmt --check

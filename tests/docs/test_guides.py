@@ -32,9 +32,7 @@ def add_packages(apt):
     apt.add(SDK[1], files=installed(f"{NEURON}/lib", "libnccom.so.2", needed=["libnrt.so.1"]))
 
 
-@pytest.mark.parametrize(
-    "page", ["../README.md", "rocm.md", "neuron.md", "targets.md", "migration.md"]
-)
+@pytest.mark.parametrize("page", ["../README.md", "rocm.md", "neuron.md", "targets.md", "migration.md"])
 def test_a_guide_builds(page, bazel7, tool, serve):
     project, files, neuron = Project(bazel7, tool, serve), files_of(page), "neuron" in page
     add_packages(project.apt)

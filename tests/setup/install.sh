@@ -55,7 +55,7 @@ need_test_tools() {
   once micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/tools" -c conda-forge \
     actionlint buildifier patchelf=0.19 shellcheck
   need_jax_wheels
-  once "$CACHE/venv/bin/pip" -q install cyclonedx-python-lib jsonschema mypy pytest pytest-xdist ruff
+  once "$CACHE/venv/bin/pip" -q install cyclonedx-python-lib jsonschema mypy==2.5.0 pytest pytest-xdist ruff==0.17.8
 }
 
 [ "${1:-}" = minimal ] || need_test_tools
