@@ -1,6 +1,7 @@
 """What `@hub//:runtime` derives, from generated packages in the vendors' layouts."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -129,7 +130,13 @@ def test_neuron(project7):
     project7.bazel.write(
         "BUILD.bazel",
         """
-        cc_binary(name = "main", srcs = ["main.c"], deps = ["@hub//:nrt"])
+        cc_binary(
+            name = "main",
+            srcs = ["main.c"],
+            deps = ["@hub//:nrt"],
+            linkopts = ["-Wl,-rpath,$$ORIGIN/main.runfiles/$(RUNTIME_RLOCATIONPATH)/lib"],
+            toolchains = ["@hub//:runtime"],
+        )
         cc_library(name = "headers_only", srcs = ["headers_only.c"], deps = ["@hub//:headers"])
     """,
     )
@@ -139,6 +146,9 @@ def test_neuron(project7):
     inputs = project7.bazel("aquery", "mnemonic(CppCompile, //:headers_only + //:main)").stdout
     assert "nrt/nrt.h" in inputs and "libnrt.so" not in inputs
     assert project7.bazel("run", "//:main").stdout == "collectives\n"
+    built, copy = project7.bazel.workspace / "bazel-bin", project7.tool.folder / "image"
+    shutil.copytree(built / "main.runfiles", copy / "main.runfiles")
+    assert subprocess.check_output([shutil.copy(built / "main", copy)], env={}) == b"collectives\n"
     libraries = {path for path in paths(project7.bundle()) if ".so." in path}
     assert libraries == {"lib/libnrt.so.1", "lib/libncfw.so.2", "lib/libnccom.so.2", "lib/libz.so.1"}
 
