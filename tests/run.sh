@@ -44,4 +44,4 @@ cargo build --quiet --locked
 
 step "Command-line and Bazel tests"
 wait "$inputs" || { cat "$CACHE/inputs.log" && exit 1; }
-"$bin/pytest" -q -n 2 --durations=25 tests
+"$bin/pytest" -q -n 2 tests

@@ -33,6 +33,7 @@ impl Field {
     pub const COUNT: usize = Self::Sha256 as usize + 1;
 
     /// Runs for every line of an index, so it makes at most one comparison of whole names.
+    #[inline]
     pub fn named(name: &[u8]) -> Option<Self> {
         let [first, _, third, ..] = *name else {
             return None;

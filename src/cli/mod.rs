@@ -41,7 +41,7 @@ Run `accel-repo COMMAND --help` for a command's flags and examples.";
 
 /// Pinned, relocatable, checked ROCm and Neuron runtimes for Bazel.
 #[derive(Parser)]
-#[command(name = "accel-repo", version, after_help = EXAMPLES)]
+#[command(name = "accel-repo", bin_name = "accel-repo", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
