@@ -26,11 +26,15 @@ pub struct Index {
 struct Tables {
     /// Where each record ends in the file.
     ends: Vec<u64>,
-    /// The hash of each name that a record has or provides, and the record's number.
-    keys: Vec<(u32, u32)>,
+    keys: Vec<Key>,
     /// The name of each record, one a line.
     names: String,
 }
+
+/// The hash of a name that a record has or provides, and the record's number. As a plain tuple it
+/// would share its sort routine with a dependency that is built unoptimised.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key(u32, u32);
 
 fn key(name: &[u8]) -> u32 {
     let mut hasher = DefaultHasher::new();
@@ -68,7 +72,7 @@ impl Index {
         let wanted = key(name.as_bytes());
         let rest = &keys[keys.partition_point(|entry| entry.0 < wanted)..];
         let found = rest.iter().take_while(|entry| entry.0 == wanted);
-        let read = |&(_, number): &(u32, u32)| {
+        let read = |&Key(_, number): &Key| {
             let start = number.checked_sub(1).map_or(0, |last| ends[last as usize]);
             let mut record = vec![0; (ends[number as usize] - start) as usize];
             (self.records.read_exact_at(&mut record, start))
@@ -183,11 +187,11 @@ impl Scanner<'_> {
         let Tables { ends, keys, names } = &mut self.tables;
         let number = u32::try_from(ends.len()).context("it has too many stanzas")?;
         names.extend([name, "\n"]);
-        keys.push((key(name.as_bytes()), number));
+        keys.push(Key(key(name.as_bytes()), number));
         for entry in self.values[Field::Provides as usize].split(|byte| *byte == b',') {
             let mut words = entry.trim_ascii().split(|byte| b" \t(:[".contains(byte));
             let provided = words.next().filter(|word| !word.is_empty());
-            keys.extend(provided.map(|word| (key(word), number)));
+            keys.extend(provided.map(|word| Key(key(word), number)));
         }
         if keys.len() as u64 > self.max_names {
             return Err(INDEX_NAMES.exceeded(self.max_names));
