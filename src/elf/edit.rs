@@ -249,7 +249,8 @@ impl Edited {
             let Some((old, new)) = renames.get_key_value(name) else {
                 continue;
             };
-            unused.remove(old);
+            // Names that share a new one, such as `fopen` and `fopen64`, are alternatives.
+            unused.retain(|name| renames[*name] != *new);
             if old != new {
                 tables.symbols[index].st_name = tables.intern(new.as_bytes())?.into();
                 // The version belonged to the old name in the old library.

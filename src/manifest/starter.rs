@@ -147,8 +147,13 @@ pub fn module_lines(manifest: &Manifest, path: &Path, lock: &Path) -> (String, &
     if !in_package {
         report::note("Bazel needs a BUILD.bazel file beside the manifest; an empty one will do.");
     }
+    // Whoever started this through Bazel has that line, and Bazel refuses a second.
+    let dependency = match std::env::var_os("BUILD_WORKSPACE_DIRECTORY") {
+        Some(_) => String::new(),
+        None => format!("bazel_dep(name = \"rules_accel\", version = \"{version}\")\n"),
+    };
     let lines = format!(
-        "bazel_dep(name = \"rules_accel\", version = \"{version}\")\n\n\
+        "{dependency}\n\
          {hub} = use_extension(\"@rules_accel//bazel:extensions.bzl\", \"{hub}_packages\")\n\
          {hub}.install(name = \"{hub}\", manifest = {label}, lock = {lock})\n\
          use_repo({hub}, \"{hub}\")\n"

@@ -29,7 +29,8 @@ def test_a_program_compiles_a_kernel_from_the_bundle_wherever_it_is(bazel7, serv
 
     bazel7("run", "@rocm//:lock")
     server.requests.clear()
-    assert COMPILED in bazel7("run", "//:compile_kernel").stdout
+    first_run = bazel7("run", "//:compile_kernel")
+    assert COMPILED in first_run.stdout and "warning:" not in first_run.stderr
     fetched = {os.path.basename(path).split("_")[0] for path in server.paths}
     assert {"libamd-comgr2", "libllvm15", "libdrm-common"} <= fetched
     assert not fetched & {"libc6", "libstdc++6", "libgcc-s1", "gcc-12-base"}

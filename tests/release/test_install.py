@@ -34,7 +34,8 @@ def main_job(project):
 def test_a_release_archive_needs_no_cargo(bazel, user, release):
     sample(bazel, 9)
     project = user(bazel)
-    project("! command -v cargo && mkdir sub && cd sub && " + snippet("install.md", "-- init"))
+    printed = project("! command -v cargo && mkdir sub && cd sub && " + snippet("install.md", "-- init"))
+    assert "use_extension" in printed and "bazel_dep" not in printed
     assert "gfx942" in (project.root / "sub/accel.toml").read_text()
     main_job(project)
     assert set(release.server.paths) <= {f"/{release.archive.name}", f"/accel-repo-{release.host}"}
