@@ -227,7 +227,7 @@ impl Tables {
 
     /// Where a symbol's version is needed from, if it is another file's.
     pub(super) fn version_need(&self, symbol: usize) -> Option<VersionNeed<'_>> {
-        let index = self.version(symbol) & !HIDDEN;
+        let index = self.versions.get(symbol)? & !HIDDEN;
         self.needs.iter().find_map(|need| {
             let version = need
                 .versions

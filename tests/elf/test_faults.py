@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -48,6 +49,17 @@ def test_what_cannot_be_edited_is_refused_by_name(tool, tmp_path, message):
     error = tool.fails("patch", "libbad.so", "--out", "out/x", *EDITS)
     assert "cannot patch libbad.so" in error and message in error and "hint:" in error
     assert os.listdir(tmp_path) == ["libbad.so"]
+
+
+def test_version_needs_without_a_version_table(tool, tmp_path):
+    content = libs.library("libx.so", "int puts(const char*); int f(char* s) { return puts(s); }")
+    versym, debug = struct.pack("<Q", 0x6FFFFFF0), struct.pack("<Q", 21)
+    # The need of GLIBC_2.2.5, by its hash, gets the index that means "no version".
+    need, unversioned = (struct.pack("<IHH", 0x09691A75, 0, index) for index in (2, 1))
+    assert content.count(versym) == content.count(need) == 1
+    write(tmp_path / "in", content.replace(versym, debug).replace(need, unversioned))
+    tool("patch", "in", "--out", "out", "--rename-symbol=puts=shim_puts", "--strict")
+    assert b"shim_puts\0" in (tmp_path / "out").read_bytes()
 
 
 def test_only_regular_files_are_read_or_replaced(tool, tmp_path):
