@@ -22,10 +22,28 @@ def setup_script(name, *args):
     return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
 
 
+def debian_suites(suite):
+    return [suite, "sid"] if suite == "experimental" else [suite]
+
+
+def debian_sources(suite, url=None):
+    """The `[[source]]` tables of a manifest that locks what `debian(suite, …)` stages."""
+    url = url or debian(suite)[0].as_uri()
+    # A staged index is never refreshed, so it outlives its Valid-Until.
+    return "".join(
+        f'\n[[source]]\nurls = ["{url}"]\nsuite = "{name}"\nkeyring = "{DEBIAN_KEYRING}"\ncheck_valid_until = false\n'
+        + ("priority = 600\n" if name == "experimental" else "")
+        for name in debian_suites(suite)
+    )
+
+
 @functools.cache
 def debian(suite, *packages, deps=True):
-    """A signed partial mirror of real Debian, and the paths of the packages in it."""
-    mirror = CACHE / "debian" / suite
+    """A signed partial mirror of real Debian, and the paths of the packages in it.
+
+    `experimental` lies over `sid`, and the two share one mirror.
+    """
+    mirror = CACHE / "debian" / debian_suites(suite)[-1]
     flags = [] if deps else ["--no-deps"]
     return mirror, [Path(line) for line in setup_script("stage_debs.py", *flags, suite, mirror, *packages) if line]
 
