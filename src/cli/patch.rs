@@ -62,7 +62,8 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 fn mapping(flag: &str, pairs: Vec<(String, String)>) -> Result<BTreeMap<String, String>> {
     let mut all = BTreeMap::new();
     for (old, new) in pairs {
-        if let Some(other) = all.insert(old.clone(), new.clone()).filter(|it| *it != new) {
+        let earlier = all.insert(old.clone(), new.clone());
+        if let Some(other) = earlier.filter(|other| *other != new) {
             bail!(report::with_hint(
                 format!("{flag} turns `{old}` into both `{other}` and `{new}`"),
                 "give each name once",

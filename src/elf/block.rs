@@ -2,13 +2,14 @@
 //! Code and data cannot: they refer to each other by address.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use object::LittleEndian as LE;
 use object::elf::{self, DynamicTag};
 
-use super::image::{Header, Image, Section, Segment, damaged, overlap, size};
+use super::image::{Header, Image, Section, Segment, damaged, of_type, overlap, size};
 use super::tables::{TABLE_TAGS, Tables};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub(super) enum Kind {
     Table(DynamicTag),
     Dynamic,
     /// A note or the interpreter's name.
-    Opaque,
+    Verbatim,
 }
 
 /// Something that can move.
@@ -35,6 +36,10 @@ impl Block<'_> {
         self.kind == Kind::Table(elf::DT_STRTAB)
     }
 
+    pub fn is_dynamic(&self) -> bool {
+        self.kind == Kind::Dynamic
+    }
+
     pub fn old_size(&self) -> u64 {
         self.range.end - self.range.start
     }
@@ -50,14 +55,9 @@ impl Block<'_> {
     }
 }
 
-pub(super) fn describes_a_block(segment: &Segment) -> bool {
-    let kinds = [
-        elf::PT_DYNAMIC,
-        elf::PT_INTERP,
-        elf::PT_NOTE,
-        elf::PT_GNU_PROPERTY,
-    ];
-    kinds.contains(&segment.kind)
+pub(super) fn describes_block(segment: &Segment) -> bool {
+    use elf::{PT_DYNAMIC, PT_GNU_PROPERTY, PT_INTERP, PT_NOTE};
+    [PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_GNU_PROPERTY].contains(&segment.kind)
 }
 
 /// What can move, in the file's order.
@@ -73,10 +73,8 @@ pub(super) fn blocks<'a>(
             continue;
         };
         // An empty GNU hash table may have a tail that only its section accounts for.
-        let own = sections
-            .iter()
-            .filter(|it| it.sh_addr.get(LE) == address && it.sh_type.get(LE) == elf::SHT_GNU_HASH);
-        let length = (own.map(|it| it.sh_size.get(LE))).fold(old.extent(tag), u64::max);
+        let own = of_type(sections, elf::SHT_GNU_HASH).filter(|own| own.sh_addr.get(LE) == address);
+        let length = (own.map(|section| section.sh_size.get(LE))).fold(old.extent(tag), u64::max);
         let content = new.encode(tag);
         blocks.push(Block {
             kind: Kind::Table(tag),
@@ -88,9 +86,9 @@ pub(super) fn blocks<'a>(
     }
     // Longest first, since PT_GNU_PROPERTY lies within a PT_NOTE.
     let mut segments: Vec<&Segment> = (image.segments.iter())
-        .filter(|it| describes_a_block(it) && it.file_size > 0)
+        .filter(|segment| describes_block(segment) && segment.file_size > 0)
         .collect();
-    segments.sort_by_key(|it| (it.kind != elf::PT_DYNAMIC, u64::MAX - it.file_size));
+    segments.sort_by_key(|segment| (segment.kind != elf::PT_DYNAMIC, Reverse(segment.file_size)));
     for segment in segments {
         let range = image.locate(segment.address, segment.file_size, "the dynamic section");
         let (kind, range, content) = match range {
@@ -100,8 +98,8 @@ pub(super) fn blocks<'a>(
                 image.within_limit(segment.file_size)?;
                 (Kind::Dynamic, range, Some(vec![0; length].into()))
             }
-            Ok(range) if !blocks.iter().any(|it| overlap(&it.range, &range)) => {
-                (Kind::Opaque, range, None)
+            Ok(range) if !blocks.iter().any(|block| overlap(&block.range, &range)) => {
+                (Kind::Verbatim, range, None)
             }
             _ => continue,
         };
@@ -113,11 +111,11 @@ pub(super) fn blocks<'a>(
             moved_to: None,
         });
     }
-    blocks.sort_by_key(|it| it.range.start);
+    blocks.sort_by_key(|block| block.range.start);
     let headers = [0..size::<Header>(), image.program_headers()];
     ensure!(
         blocks.is_sorted_by(|a, b| a.range.end <= b.range.start)
-            && !(blocks.iter()).any(|it| headers.iter().any(|own| overlap(own, &it.range))),
+            && !(blocks.iter()).any(|block| headers.iter().any(|own| overlap(own, &block.range))),
         damaged("its dynamic tables overlap")
     );
     Ok(blocks)

@@ -38,12 +38,11 @@ pub(super) struct Edited {
 
 impl Edits {
     pub(super) fn is_empty(&self) -> bool {
-        let strict = self.strict;
-        *self
-            == Self {
-                strict,
-                ..Self::default()
-            }
+        let none = Self {
+            strict: self.strict,
+            ..Self::default()
+        };
+        *self == none
     }
 
     pub(super) fn touches_rpath(&self) -> bool {
@@ -72,9 +71,7 @@ impl Edits {
         };
         edited.edit_needed(self)?;
         if let Some(soname) = &self.soname {
-            edited
-                .tables
-                .set_string(elf::DT_SONAME, soname.as_bytes())?;
+            (edited.tables).set_string(elf::DT_SONAME, soname.as_bytes())?;
         }
         if self.touches_rpath() {
             edited.edit_rpath(self)?;
@@ -82,10 +79,6 @@ impl Edits {
         edited.rename(&self.rename_symbols)?;
         Ok(edited)
     }
-}
-
-fn entries(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    path.split(|byte| *byte == b':')
 }
 
 impl Tables {
@@ -109,7 +102,7 @@ impl Tables {
         if old.is_some() {
             self.dynamic.set(tag, offset);
         } else {
-            let last_needed = self.dynamic.0.iter().rposition(|it| it.0 == elf::DT_NEEDED);
+            let last_needed = (self.dynamic.0.iter()).rposition(|entry| entry.0 == elf::DT_NEEDED);
             let at = last_needed.map_or(0, |last| last + 1);
             self.dynamic.0.insert(at, (tag, offset));
         }
@@ -130,7 +123,7 @@ impl Tables {
             return;
         }
         let versions = dropped.iter().flat_map(|need| &need.versions);
-        let indexes: BTreeSet<u16> = versions.map(|it| it.index & !HIDDEN).collect();
+        let indexes: BTreeSet<u16> = versions.map(|version| version.index & !HIDDEN).collect();
         for version in &mut self.versions {
             if indexes.contains(&(*version & !HIDDEN)) {
                 *version = UNVERSIONED;
@@ -151,23 +144,20 @@ impl Tables {
 
 impl Edited {
     fn edit_needed(&mut self, edits: &Edits) -> Result<()> {
-        let tables = &mut self.tables;
-        for name in edits
-            .remove_needed
-            .iter()
-            .chain(edits.replace_needed.keys())
-        {
+        let (tables, removed) = (&mut self.tables, &edits.remove_needed);
+        for name in removed.iter().chain(edits.replace_needed.keys()) {
             if !tables.needs_library(name.as_bytes()) {
                 self.absent.push(format!("does not need `{name}`"));
             }
         }
         let replacement = |name: &[u8]| edits.replace_needed.get(str::from_utf8(name).ok()?);
+        let is_removed = |name: &[u8]| removed.iter().any(|gone| gone.as_bytes() == name);
         let mut entries = Vec::new();
         let mut names = Vec::new();
         for (tag, mut value) in tables.dynamic.0.clone() {
             if tag == elf::DT_NEEDED {
                 let mut name = tables.string(value).to_vec();
-                if edits.remove_needed.iter().any(|it| it.as_bytes() == name) {
+                if is_removed(&name) {
                     continue;
                 }
                 if let Some(new) = replacement(&name) {
@@ -184,7 +174,7 @@ impl Edited {
         }
         // Added libraries come first, so that their symbols win.
         let mut added = Vec::new();
-        for name in edits.add_needed.iter().map(|it| it.as_bytes().to_vec()) {
+        for name in edits.add_needed.iter().map(|name| name.as_bytes().to_vec()) {
             if !names.contains(&name) {
                 added.push((elf::DT_NEEDED, tables.intern(&name)?.into()));
                 names.push(name);
@@ -199,8 +189,8 @@ impl Edited {
         }
         for index in 0..tables.needs.len() {
             let old = tables.string(tables.needs[index].file);
-            let is_removed = edits.remove_needed.iter().any(|it| it.as_bytes() == old);
-            if let Some(new) = replacement(old).filter(|_| !is_removed) {
+
+            if let Some(new) = replacement(old).filter(|_| !is_removed(old)) {
                 tables.needs[index].file = tables.intern(new.as_bytes())?;
             }
         }
@@ -214,24 +204,25 @@ impl Edited {
             Some(path) => path.as_bytes(),
             None => in_force.map_or(&[][..], |offset| tables.string(offset)),
         };
-        let mut path: Vec<&[u8]> = entries(start).filter(|_| !start.is_empty()).collect();
-        for entry in edits.remove_rpath.iter().flat_map(|it| it.split(':')) {
+        let mut path: Vec<&[u8]> = start.split(|byte| *byte == b':').collect();
+        path.retain(|_| !start.is_empty());
+        for entry in edits.remove_rpath.iter().flat_map(|list| list.split(':')) {
             if !path.contains(&entry.as_bytes()) {
                 self.absent.push(format!("does not search `{entry}`"));
             }
-            path.retain(|it| *it != entry.as_bytes());
+            path.retain(|kept| *kept != entry.as_bytes());
         }
-        for entry in edits.add_rpath.iter().flat_map(|it| entries(it.as_bytes())) {
+        for entry in edits.add_rpath.iter().flat_map(|list| list.split(':')) {
             // An empty entry would mean the working directory.
-            if !entry.is_empty() && !path.contains(&entry) {
-                path.push(entry);
+            if !entry.is_empty() && !path.contains(&entry.as_bytes()) {
+                path.push(entry.as_bytes());
             }
         }
         let path = path.join(&b':');
         if tables.dynamic.get(elf::DT_RUNPATH).is_some() {
             tables.dynamic.remove(elf::DT_RPATH);
-            let runpaths = (tables.dynamic.0.iter_mut()).filter(|it| it.0 == elf::DT_RUNPATH);
-            runpaths.for_each(|it| it.0 = elf::DT_RPATH);
+            let runpaths = (tables.dynamic.0.iter_mut()).filter(|entry| entry.0 == elf::DT_RUNPATH);
+            runpaths.for_each(|entry| entry.0 = elf::DT_RPATH);
         }
         if path.is_empty() {
             tables.dynamic.remove(elf::DT_RPATH);
@@ -260,7 +251,7 @@ impl Edited {
                 renamed.push(index);
             }
         }
-        (self.absent).extend(unused.iter().map(|it| format!("has no symbol `{it}`")));
+        (self.absent).extend(unused.iter().map(|name| format!("has no symbol `{name}`")));
         if !renamed.is_empty() {
             refuse_clashes(tables, &renamed)?;
             self.rehash(&renamed);
@@ -271,11 +262,11 @@ impl Edited {
     /// Rebuilds the hash tables, and sorts the symbols as the GNU one demands.
     fn rehash(&mut self, renamed: &[usize]) {
         let tables = &mut self.tables;
-        let mut gnu = (tables.gnu).take_if(|gnu| renamed.iter().any(|it| gnu.covers(*it)));
+        let mut gnu = (tables.gnu).take_if(|gnu| renamed.iter().any(|at| gnu.covers(*at)));
         if let Some(gnu) = &gnu {
             let mut order: Vec<usize> = (0..tables.symbols.len()).collect();
             order[gnu.first..]
-                .sort_by_cached_key(|it| gnu.bucket(tables.name(&tables.symbols[*it])));
+                .sort_by_cached_key(|at| gnu.bucket(tables.name(&tables.symbols[*at])));
             tables.symbols = order.iter().map(|old| tables.symbols[*old]).collect();
             if !tables.versions.is_empty() {
                 tables.versions = order.iter().map(|old| tables.versions[*old]).collect();
@@ -286,7 +277,7 @@ impl Edited {
             }
         }
         let mut sysv = tables.sysv.take();
-        let names: Vec<&[u8]> = tables.symbols.iter().map(|it| tables.name(it)).collect();
+        let names: Vec<&[u8]> = tables.symbols.iter().map(|sym| tables.name(sym)).collect();
         gnu.iter_mut().for_each(|table| table.rebuild(&names));
         sysv.iter_mut().for_each(|table| table.rebuild(&names));
         tables.gnu = gnu.or(tables.gnu.take());
@@ -298,9 +289,9 @@ impl Edited {
 fn refuse_clashes(tables: &Tables, renamed: &[usize]) -> Result<()> {
     let definitions = renamed
         .iter()
-        .filter(|it| is_defined(&tables.symbols[**it]));
+        .filter(|index| is_defined(&tables.symbols[**index]));
     let mut by_name: BTreeMap<&[u8], Vec<usize>> =
-        (definitions.map(|it| (tables.name(&tables.symbols[*it]), Vec::new()))).collect();
+        (definitions.map(|index| (tables.name(&tables.symbols[*index]), Vec::new()))).collect();
     for (index, symbol) in tables.symbols.iter().enumerate() {
         let Some(others) = by_name.get_mut(tables.name(symbol)) else {
             continue;

@@ -8,7 +8,7 @@ use super::image::{Image, Segment, damaged};
 fn words(image: &Image, address: u64, count: u64, what: &str) -> Result<Vec<u32>> {
     let bytes = image.load::<u8>(address, count * 4, what)?;
     let (words, _) = bytes.as_chunks();
-    Ok(words.iter().map(|it| u32::from_le_bytes(*it)).collect())
+    Ok(words.iter().map(|word| u32::from_le_bytes(*word)).collect())
 }
 
 fn encode(parts: &[&[u32]]) -> Vec<u8> {
@@ -99,12 +99,8 @@ impl Gnu {
             while chains.last().is_some_and(|word| word & 1 == 0) {
                 let next = start + 4 * chains.len() as u64;
                 let rest = Segment::locate(&image.segments, next).unwrap_or(0..0);
-                let more = words(
-                    image,
-                    next,
-                    ((rest.end - rest.start) / 4).clamp(1, 64),
-                    WHAT,
-                )?;
+                let count = ((rest.end - rest.start) / 4).clamp(1, 64);
+                let more = words(image, next, count, WHAT)?;
                 let end = more.iter().position(|word| word & 1 == 1);
                 chains.extend(&more[..end.map_or(more.len(), |end| end + 1)]);
                 image.within_limit(4 * chains.len() as u64)?;
@@ -158,7 +154,7 @@ impl Gnu {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let counts = [self.buckets.len(), self.first, self.bloom.len() / 2].map(|it| it as u32);
+        let counts = [self.buckets.len(), self.first, self.bloom.len() / 2].map(|n| n as u32);
         let shift = [self.shift];
         encode(&[&counts, &shift, &self.bloom, &self.buckets, &self.chains])
     }

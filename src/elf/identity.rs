@@ -110,11 +110,7 @@ impl Identity {
     /// Words that follow "built for", such as `32-bit i386`.
     pub fn target(self) -> String {
         let bits = if self.is_64_bit { "" } else { "32-bit " };
-        let order = if self.is_big_endian {
-            "big-endian "
-        } else {
-            ""
-        };
+        let order = ["", "big-endian "][usize::from(self.is_big_endian)];
         match (self.host_name(), self.machine) {
             (Some(name), _) => format!("{bits}{order}{name}"),
             (None, elf::EM_AMDGPU) => "an AMD GPU".to_owned(),

@@ -61,7 +61,7 @@ pub(super) struct Segment {
 impl Segment {
     pub fn parse_all(bytes: &[u8]) -> Result<Vec<Self>> {
         let parse = |header: &ProgramHeader| {
-            let it = Self {
+            let segment = Self {
                 kind: header.p_type.get(LE),
                 flags: header.p_flags.get(LE),
                 offset: header.p_offset.get(LE),
@@ -71,25 +71,30 @@ impl Segment {
                 memory_size: header.p_memsz.get(LE),
                 align: header.p_align.get(LE),
             };
-            let all = it.offset | it.address | it.file_size | it.memory_size | it.align;
+            let sizes = segment.file_size | segment.memory_size;
+            let all = segment.offset | segment.address | sizes | segment.align;
             ensure!(all < PLAUSIBLE, damaged("a segment is out of range"));
-            Ok(it)
+            Ok(segment)
         };
         records(bytes).iter().map(parse).collect()
     }
 
     pub fn encode_all(segments: &[Self]) -> Vec<u8> {
-        let encode = |it: &Self| ProgramHeader {
-            p_type: it.kind.into(),
-            p_flags: it.flags.into(),
-            p_offset: it.offset.into(),
-            p_vaddr: it.address.into(),
-            p_paddr: it.physical.into(),
-            p_filesz: it.file_size.into(),
-            p_memsz: it.memory_size.into(),
-            p_align: it.align.into(),
+        let encode = |segment: &Self| ProgramHeader {
+            p_type: segment.kind.into(),
+            p_flags: segment.flags.into(),
+            p_offset: segment.offset.into(),
+            p_vaddr: segment.address.into(),
+            p_paddr: segment.physical.into(),
+            p_filesz: segment.file_size.into(),
+            p_memsz: segment.memory_size.into(),
+            p_align: segment.align.into(),
         };
         pod::bytes_of_slice(&segments.iter().map(encode).collect::<Vec<_>>()).to_vec()
+    }
+
+    pub fn find(segments: &[Self], kind: ProgramType) -> Option<&Self> {
+        segments.iter().rfind(|segment| segment.kind == kind)
     }
 
     pub fn is_load(&self) -> bool {
@@ -106,9 +111,10 @@ impl Segment {
 
     /// The part of the file from `address` to the end of the segment that loads it.
     pub fn locate(segments: &[Self], address: u64) -> Option<Range<u64>> {
-        segments.iter().rev().find_map(|it| {
-            let into = address.checked_sub(it.address)?;
-            (it.is_load() && into < it.file_size).then(|| it.offset + into..it.in_file().end)
+        segments.iter().rev().find_map(|load| {
+            let into = address.checked_sub(load.address)?;
+            let rest = load.offset.saturating_add(into)..load.in_file().end;
+            (load.is_load() && !rest.is_empty()).then_some(rest)
         })
     }
 }
@@ -121,7 +127,8 @@ impl Dynamic {
     pub fn parse(bytes: &[u8]) -> Self {
         let entries = records::<elf::Dyn64<LE>>(bytes).iter();
         let entries = entries.map(|entry| (entry.d_tag.get(LE), entry.d_val.get(LE)));
-        Self(entries.take_while(|it| it.0 != elf::DT_NULL).collect())
+        let used = entries.take_while(|(tag, _)| *tag != elf::DT_NULL);
+        Self(used.collect())
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -131,7 +138,7 @@ impl Dynamic {
     }
 
     pub fn all(&self, tag: DynamicTag) -> impl Iterator<Item = u64> {
-        self.0.iter().filter(move |it| it.0 == tag).map(|it| it.1)
+        (self.0.iter()).filter_map(move |(own, value)| (*own == tag).then_some(*value))
     }
 
     /// The last entry wins, as in the loader.
@@ -140,18 +147,18 @@ impl Dynamic {
     }
 
     pub fn set(&mut self, tag: DynamicTag, value: u64) {
-        let entries = self.0.iter_mut().filter(|it| it.0 == tag);
-        entries.for_each(|it| it.1 = value);
+        let entries = self.0.iter_mut().filter(|entry| entry.0 == tag);
+        entries.for_each(|entry| entry.1 = value);
     }
 
     pub fn remove(&mut self, tag: DynamicTag) {
-        self.0.retain(|it| it.0 != tag);
+        self.0.retain(|entry| entry.0 != tag);
     }
 
     /// Whether a file with these entries relocates itself and never meets the loader.
     pub fn is_static(&self, segments: &[Segment]) -> bool {
         let is_pie = self.get(elf::DT_FLAGS_1).unwrap_or(0) & elf::DF_1_PIE.0 != 0;
-        self.0.is_empty() || (is_pie && !segments.iter().any(|it| it.kind == elf::PT_INTERP))
+        self.0.is_empty() || (is_pie && Segment::find(segments, elf::PT_INTERP).is_none())
     }
 }
 
@@ -203,11 +210,11 @@ impl Image {
     }
 
     pub(super) fn loads(&self) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().filter(|it| it.is_load())
+        self.segments.iter().filter(|segment| segment.is_load())
     }
 
     pub(super) fn segment(&self, kind: ProgramType) -> Option<&Segment> {
-        self.segments.iter().rfind(|it| it.kind == kind)
+        Segment::find(&self.segments, kind)
     }
 
     pub fn has_interpreter(&self) -> bool {
@@ -221,13 +228,9 @@ impl Image {
     }
 
     fn holds(&self, range: &Range<u64>, what: &str) -> Result<()> {
-        ensure!(
-            range.end <= self.length,
-            damaged(format!(
-                "it is cut short at {} bytes, before the end of {what}",
-                self.length
-            ))
-        );
+        let length = self.length;
+        let cut = || format!("it is cut short at {length} bytes, before the end of {what}");
+        ensure!(range.end <= length, damaged(cut()));
         Ok(())
     }
 
@@ -277,10 +280,8 @@ impl Image {
         self.holds(&range, what)?;
         let step = CHUNK.min(self.table_limit).max(size::<T>()) / size::<T>() * size::<T>();
         for start in range.clone().step_by(step as usize) {
-            visit(
-                start,
-                &mut self.read(start..range.end.min(start + step), what)?,
-            )?;
+            let piece = start..range.end.min(start + step);
+            visit(start, &mut self.read(piece, what)?)?;
         }
         Ok(())
     }
@@ -303,13 +304,12 @@ impl Image {
             0 => read(read(1)?[0].sh_size.get(LE))?,
             count => read(count.into())?,
         };
-        let plausible = |it: &Section| {
-            (it.sh_offset.get(LE) | it.sh_addr.get(LE) | it.sh_size.get(LE)) < PLAUSIBLE
+        let plausible = |section: &Section| {
+            (section.sh_offset.get(LE) | section.sh_addr.get(LE) | section.sh_size.get(LE))
+                < PLAUSIBLE
         };
-        ensure!(
-            sections.iter().all(plausible),
-            damaged("a section is out of range")
-        );
+        let is_sound = sections.iter().all(plausible);
+        ensure!(is_sound, damaged("a section is out of range"));
         Ok(sections)
     }
 
@@ -333,14 +333,14 @@ impl Image {
             let sections = self.sections().ok()?;
             let names = sections.get(usize::from(self.header.e_shstrndx.get(LE).0))?;
             let names: Vec<u8> = self.read(in_file(names), "the section names").ok()?;
-            let is_rodata = |it: &&Section| {
-                let name = names.get(it.sh_name.get(LE) as usize..);
+            let is_rodata = |section: &&Section| {
+                let name = names.get(section.sh_name.get(LE) as usize..);
                 name.is_some_and(|name| name.starts_with(b".rodata"))
             };
             Some(sections.iter().filter(is_rodata).map(in_file).collect())
         };
         rodata().unwrap_or_else(|| {
-            let read_only = self.loads().filter(|it| it.flags.0 & elf::PF_W.0 == 0);
+            let read_only = self.loads().filter(|load| load.flags.0 & elf::PF_W.0 == 0);
             read_only.map(Segment::in_file).collect()
         })
     }
@@ -355,8 +355,13 @@ pub(super) fn in_file(section: &Section) -> Range<u64> {
     }
 }
 
+pub(super) fn of_type(all: &[Section], kind: elf::SectionType) -> impl Iterator<Item = &Section> {
+    (all.iter()).filter(move |section| section.sh_type.get(LE) == kind)
+}
+
 fn not_elf(start: &[u8]) -> anyhow::Error {
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|it| start.starts_with(it.as_bytes()));
+    let text = String::from_utf8_lossy(start);
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
     let what = match start {
         [] => ": it is empty",
         _ if start.starts_with(&elf::ELFMAG) => return damaged("it ends inside the ELF header"),

@@ -11,14 +11,14 @@ use anyhow::{Result, ensure};
 use object::LittleEndian as LE;
 use object::elf;
 
-use super::block::{Block, Kind, blocks, describes_a_block};
+use super::block::{Block, Kind, blocks, describes_block};
 use super::image::{
     Dynamic, Header, Image, ProgramHeader, Section, Segment, Symbol, damaged, in_file, overlap,
     size,
 };
 use super::tables::Tables;
 
-/// Every table and note is content with this alignment.
+/// Every table and note may have this alignment.
 const ALIGN: u64 = 8;
 const MAX_GAP: u64 = 64 << 20;
 
@@ -39,7 +39,7 @@ pub(super) struct Layout<'a> {
 impl<'a> Layout<'a> {
     pub fn new(image: &Image, old: &Tables, new: &'a Tables) -> Result<Self> {
         let sections = image.sections()?;
-        let mut it = Self {
+        let mut layout = Self {
             blocks: blocks(image, &sections, old, new)?,
             header: image.header,
             segments: image.segments.clone(),
@@ -49,24 +49,24 @@ impl<'a> Layout<'a> {
             length: image.length,
             shifts: BTreeMap::new(),
         };
-        let mut moving: Vec<bool> = (it.blocks.iter())
+        let mut moving: Vec<bool> = (layout.blocks.iter())
             .map(|block| block.new_size() > block.old_size())
             .collect();
         if moving.contains(&true) {
-            let (evicted, headers_move) = it.find_header_slot(image);
+            let (evicted, headers_move) = layout.find_header_slot(image);
             evicted.into_iter().for_each(|index| moving[index] = true);
             // eu-elflint takes a relocation to write as many bytes as its symbol has, and objects
             // if that reaches a read-only segment. Unused addresses cost nothing.
-            let largest = new.symbols.iter().map(|it| it.st_size.get(LE)).max();
-            let gap = largest.unwrap_or(0).min(MAX_GAP);
-            for (moves, block) in moving.iter_mut().zip(&it.blocks) {
+            let sizes = new.symbols.iter().map(|symbol| symbol.st_size.get(LE));
+            let gap = sizes.max().unwrap_or(0).min(MAX_GAP);
+            for (moves, block) in moving.iter_mut().zip(&layout.blocks) {
                 *moves |= block.is_strings();
             }
-            it.drop_emptied_segments(image, &moving);
-            it.append_segment(image, &moving, headers_move, gap)?;
+            layout.drop_emptied_segments(image, &moving);
+            layout.append_segment(image, &moving, headers_move, gap)?;
         }
-        it.repoint();
-        Ok(it)
+        layout.repoint();
+        Ok(layout)
     }
 
     /// Moves a symbol with its section, and says whether it did.
@@ -74,9 +74,9 @@ impl<'a> Layout<'a> {
         let shift = match symbol.st_shndx.get(LE) {
             // GNU ld makes `_DYNAMIC` absolute on aarch64.
             elf::SHN_ABS if symbol.st_bind() == elf::STB_LOCAL => {
-                let mut blocks = self.blocks.iter().filter(|it| it.kind == Kind::Dynamic);
-                let block = blocks.find(|it| it.address == symbol.st_value.get(LE));
-                block.and_then(|it| Some(it.moved_to?.0.wrapping_sub(it.address)))
+                let mut blocks = self.blocks.iter().filter(|block| block.is_dynamic());
+                let block = blocks.find(|block| block.address == symbol.st_value.get(LE));
+                block.and_then(|block| Some(block.moved_to?.0.wrapping_sub(block.address)))
             }
             section => self.shifts.get(&section.0).copied(),
         };
@@ -92,16 +92,16 @@ impl<'a> Layout<'a> {
         let headers = image.program_headers();
         // An earlier edit's segment is rebuilt, so that edits do not pile up.
         if let Some(index) = self.segments.iter().rposition(Segment::is_load) {
-            let last = self.segments[index];
-            let starts_it = |it: &Block| it.is_strings() && it.range.start == last.offset;
-            let is_apart = |it: &Segment| {
-                *it == last || describes_a_block(it) || !overlap(&it.in_file(), &last.in_file())
+            let (last, bytes) = (self.segments[index], self.segments[index].in_file());
+            let is_first = |block: &Block| block.is_strings() && block.range.start == last.offset;
+            let is_outside = |other: &Segment| {
+                *other == last || describes_block(other) || !overlap(&other.in_file(), &bytes)
             };
             if last.file_size == last.memory_size
-                && self.blocks.iter().any(starts_it)
-                && self.segments.iter().all(is_apart)
-                && let Some(blocks) = self.vacate(&last.in_file())
-                && self.is_tiled(&last.in_file())
+                && self.blocks.iter().any(is_first)
+                && self.segments.iter().all(is_outside)
+                && let Some(blocks) = self.blocks_to_clear(&last.in_file())
+                && self.holds_only_blocks(&last.in_file())
             {
                 self.segments.remove(index);
                 if last.in_file().end == image.length {
@@ -110,7 +110,7 @@ impl<'a> Layout<'a> {
                 return (blocks, false);
             }
         }
-        if let Some(index) = self.segments.iter().position(|it| it.kind == elf::PT_NULL) {
+        if let Some(index) = self.index_of(elf::PT_NULL) {
             self.segments.remove(index);
             return (Vec::new(), false);
         }
@@ -120,44 +120,47 @@ impl<'a> Layout<'a> {
             let holds_both = load.start <= headers.start && slot.end <= load.end;
             holds_both || !overlap(&load, &(headers.start..slot.end))
         });
-        if let Some(blocks) = self.vacate(&slot).filter(|_| is_mapped_alike) {
+        if let Some(blocks) = self.blocks_to_clear(&slot).filter(|_| is_mapped_alike) {
             return (blocks, false);
         }
-        // No loader reads PT_NOTE. The best one to lose is the twin of PT_GNU_PROPERTY.
-        let property = image.segment(elf::PT_GNU_PROPERTY).map(|it| it.offset);
-        let spare = (self.segments.iter().enumerate())
-            .filter(|(_, it)| it.kind == elf::PT_NOTE)
-            .max_by_key(|(_, it)| Some(it.offset) == property);
-        let spare = spare.map(|(index, _)| index).or_else(|| {
-            let own = self.segments.iter().position(|it| it.kind == elf::PT_PHDR);
-            own.filter(|_| !image.has_interpreter())
-        });
-        if let Some(index) = spare {
+        // No loader reads PT_NOTE. Prefer the one that repeats PT_GNU_PROPERTY.
+        let property = image.segment(elf::PT_GNU_PROPERTY).map(|note| note.offset);
+        let unused = (self.segments.iter().enumerate())
+            .filter(|(_, note)| note.kind == elf::PT_NOTE)
+            .max_by_key(|(_, note)| Some(note.offset) == property);
+        let own = (self.index_of(elf::PT_PHDR)).filter(|_| !image.has_interpreter());
+        let unused = unused.map(|(index, _)| index).or(own);
+        if let Some(index) = unused {
             self.segments.remove(index);
         }
-        (Vec::new(), spare.is_none())
+        (Vec::new(), unused.is_none())
+    }
+
+    fn index_of(&self, kind: elf::ProgramType) -> Option<usize> {
+        (self.segments.iter()).position(|segment| segment.kind == kind)
     }
 
     /// The blocks to move so that nothing is left in `range`; `None` if something there cannot.
-    fn vacate(&self, range: &Range<u64>) -> Option<Vec<usize>> {
+    fn blocks_to_clear(&self, range: &Range<u64>) -> Option<Vec<usize>> {
         let is_free = if self.sections.is_empty() {
-            self.is_tiled(range)
+            self.holds_only_blocks(range)
         } else {
             let table = self.header.e_shoff.get(LE);
             let table = table..table + self.sections.len() as u64 * size::<Section>();
             let can_move = |section: &Range<u64>| {
-                (self.blocks.iter())
-                    .any(|it| it.range.start <= section.start && section.end <= it.range.end)
+                let mut blocks = self.blocks.iter().map(|block| &block.range);
+                blocks.any(|block| block.start <= section.start && section.end <= block.end)
             };
             let mut sections = self.sections.iter().map(in_file);
-            !overlap(&table, range) && sections.all(|it| !overlap(&it, range) || can_move(&it))
+            !overlap(&table, range)
+                && sections.all(|bytes| !overlap(&bytes, range) || can_move(&bytes))
         };
-        let inside = (0..self.blocks.len()).filter(|it| overlap(&self.blocks[*it].range, range));
+        let inside = (0..self.blocks.len()).filter(|at| overlap(&self.blocks[*at].range, range));
         is_free.then(|| inside.collect())
     }
 
     /// Whether `range` holds nothing but blocks and the padding that aligns them.
-    fn is_tiled(&self, range: &Range<u64>) -> bool {
+    fn holds_only_blocks(&self, range: &Range<u64>) -> bool {
         let mut reached = range.start;
         for block in &self.blocks {
             if block.range.start < reached + ALIGN {
@@ -167,18 +170,19 @@ impl<'a> Layout<'a> {
         reached >= range.end
     }
 
-    /// GNU strip misaligns a segment with no section, which the loader then refuses. That is left
-    /// of a library of constants, whose only writable section was the dynamic one.
+    /// GNU strip misaligns a segment with no section, which the loader then refuses. A library of
+    /// constants is left with one when its only writable section, the dynamic one, moves.
     fn drop_emptied_segments(&mut self, image: &Image, moving: &[bool]) {
         let moves = |range: &Range<u64>| {
             let mut blocks = self.blocks.iter().zip(moving);
             blocks.any(|(block, moves)| *moves && overlap(&block.range, range))
         };
         let is_emptied = |load: &&Segment| {
-            let mut staying = (self.sections.iter())
-                .filter(|it| it.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0 && !moves(&in_file(it)));
+            let mut staying = (self.sections.iter()).filter(|section| {
+                section.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0 && !moves(&in_file(section))
+            });
             let span = load.address..=load.in_memory().end;
-            let stays_here = |it: &Section| span.contains(&it.sh_addr.get(LE));
+            let stays_here = |section: &Section| span.contains(&section.sh_addr.get(LE));
             moves(&load.in_file())
                 && !overlap(&load.in_file(), &image.program_headers())
                 && !self.sections.is_empty()
@@ -189,9 +193,9 @@ impl<'a> Layout<'a> {
             .filter(is_emptied)
             .map(Segment::in_memory)
             .collect();
-        self.segments.retain(|it| {
-            let is_inside = emptied.iter().any(|range| range.contains(&it.address));
-            !(is_inside && matches!(it.kind, elf::PT_LOAD | elf::PT_GNU_RELRO))
+        self.segments.retain(|segment| {
+            let is_inside = emptied.iter().any(|range| range.contains(&segment.address));
+            !(is_inside && matches!(segment.kind, elf::PT_LOAD | elf::PT_GNU_RELRO))
         });
     }
 
@@ -202,17 +206,17 @@ impl<'a> Layout<'a> {
         headers_move: bool,
         gap: u64,
     ) -> Result<()> {
-        let loads = || self.segments.iter().filter(|it| it.is_load());
-        let align = (loads().map(|it| it.align)).fold(image.cpu.page_size(), u64::max);
+        let loads = || self.segments.iter().filter(|load| load.is_load());
+        let align = (loads().map(|load| load.align)).fold(image.cpu.page_size(), u64::max);
         ensure!(
             align.is_power_of_two(),
             damaged("a segment's alignment is not a power of two")
         );
-        let top = loads().map(|it| it.address + it.memory_size).max();
+        let top = loads().map(|load| load.address + load.memory_size).max();
         let offset = if headers_move {
             // GNU strip puts a segment with the headers right after the one before it, and only
             // gets its addresses right if that is where it already was within a page.
-            let end = loads().map(|it| it.in_file().end).max().unwrap_or(0);
+            let end = loads().map(|load| load.in_file().end).max().unwrap_or(0);
             end + self.kept.saturating_sub(end).next_multiple_of(align)
         } else {
             self.kept.next_multiple_of(ALIGN)
@@ -236,8 +240,8 @@ impl<'a> Layout<'a> {
             length += block.new_size();
             if block.kind == Kind::Dynamic {
                 // The loader writes to it, unless the linker promised otherwise.
-                let old = image.segment(elf::PT_DYNAMIC).map_or(0, |it| it.flags.0);
-                flags.0 |= old & elf::PF_W.0;
+                let old = image.segment(elf::PT_DYNAMIC);
+                flags.0 |= old.map_or(0, |old| old.flags.0) & elf::PF_W.0;
             }
         }
         let after = self.segments.iter().rposition(Segment::is_load);
@@ -251,13 +255,13 @@ impl<'a> Layout<'a> {
             memory_size: length,
             align,
         };
-        self.segments.insert(after.map_or(0, |it| it + 1), segment);
+        (self.segments).insert(after.map_or(0, |last| last + 1), segment);
         self.length = offset + length;
         self.header.e_phnum = (count as u16).into();
         if headers_move {
             self.header.e_phoff = offset.into();
         }
-        for own in (self.segments.iter_mut()).filter(|it| it.kind == elf::PT_PHDR) {
+        for own in (self.segments.iter_mut()).filter(|own| own.kind == elf::PT_PHDR) {
             (own.file_size, own.memory_size) = (headers_size, headers_size);
             if headers_move {
                 (own.offset, own.address, own.physical) = (offset, address, address);
@@ -268,10 +272,10 @@ impl<'a> Layout<'a> {
 
     /// Updates every header that describes a block.
     fn repoint(&mut self) {
-        for segment in self.segments.iter_mut().filter(|it| describes_a_block(it)) {
+        for segment in (self.segments.iter_mut()).filter(|segment| describes_block(segment)) {
             let mut blocks = self.blocks.iter();
             if let Some((block, (address, offset))) =
-                blocks.find_map(|it| Some((it, it.follow(segment.address)?)))
+                blocks.find_map(|block| Some((block, block.follow(segment.address)?)))
             {
                 (segment.offset, segment.address, segment.physical) = (offset, address, address);
                 if segment.kind == elf::PT_DYNAMIC {
@@ -281,7 +285,7 @@ impl<'a> Layout<'a> {
         }
         for (index, section) in self.sections.iter_mut().enumerate() {
             let old = in_file(section);
-            let Some(block) = self.blocks.iter().find(|it| overlap(&it.range, &old)) else {
+            let Some(block) = self.blocks.iter().find(|block| overlap(&block.range, &old)) else {
                 continue;
             };
             if let Some((address, offset)) = block.follow(section.sh_addr.get(LE)) {
@@ -307,7 +311,7 @@ impl<'a> Layout<'a> {
                 self.dynamic.set(tag, address);
             }
         }
-        for block in self.blocks.iter_mut().filter(|it| it.kind == Kind::Dynamic) {
+        for block in self.blocks.iter_mut().filter(|block| block.is_dynamic()) {
             let mut bytes = self.dynamic.encode();
             bytes.resize(block.new_size() as usize, 0);
             block.content = Some(bytes.into());

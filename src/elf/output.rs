@@ -9,22 +9,23 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tempfile::{NamedTempFile, TempPath};
 
-/// A file in the making, beside its destination.
+/// A file that is being written, in its destination's folder.
 pub(super) struct Output<'a> {
     pub file: File,
     destination: &'a Path,
-    /// `None` while it has no name, which is how a killed process leaves nothing behind.
+    /// `None` while it has no name, so that a killed process leaves nothing behind.
     name: Option<TempPath>,
 }
 
 fn folder(path: &Path) -> &Path {
-    (path.parent().filter(|it| !it.as_os_str().is_empty())).unwrap_or(Path::new("."))
+    let parent = path.parent().filter(|parent| *parent != Path::new(""));
+    parent.unwrap_or(Path::new("."))
 }
 
 impl<'a> Output<'a> {
     pub fn create(destination: &'a Path) -> Result<Self> {
         ensure!(
-            destination.metadata().map_or(true, |it| it.is_file()),
+            destination.metadata().map_or(true, |found| found.is_file()),
             "it exists and is not a regular file"
         );
         std::fs::create_dir_all(folder(destination))?;
@@ -54,7 +55,7 @@ impl<'a> Output<'a> {
                 Err(_) => at,
             };
             let hole = seek(input, start, libc::SEEK_HOLE).ok();
-            at = hole.filter(|it| *it > start).unwrap_or(length).min(length);
+            at = (hole.filter(|hole| (start + 1..length).contains(hole))).unwrap_or(length);
             input.seek(SeekFrom::Start(start))?;
             file.seek(SeekFrom::Start(start))?;
             // Between files, this is `copy_file_range`.
@@ -67,15 +68,16 @@ impl<'a> Output<'a> {
     }
 
     pub fn publish(self) -> Result<()> {
+        let link = |name: &Path| unnamed::link(&self.file, name);
         let name = match self.name {
             Some(name) => name,
-            None if unnamed::link(&self.file, self.destination).is_ok() => return Ok(()),
+            None if link(self.destination).is_ok() => return Ok(()),
             // Only a rename replaces a file atomically.
             None => tempfile::Builder::new()
-                .make_in(folder(self.destination), |it| unnamed::link(&self.file, it))?
+                .make_in(folder(self.destination), link)?
                 .into_temp_path(),
         };
-        Ok(name.persist(self.destination).map_err(|it| it.error)?)
+        Ok(name.persist(self.destination).map_err(io::Error::from)?)
     }
 }
 

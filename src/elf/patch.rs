@@ -60,12 +60,10 @@ fn run(input: &Path, destination: &Path, edits: &Edits) -> Result<Vec<String>> {
     (output.copy_from(&image.file, layout.kept)).with_context(cannot_write)?;
     write(&image, &edited, &layout, &output.file).with_context(cannot_write)?;
     verify::output(&output.file, &image, &old, edits, &edited, &layout).map_err(|error| {
-        let cause = error.to_string();
+        let text = error.to_string();
+        let cause = text.lines().next().unwrap_or("");
         with_hint(
-            format!(
-                "the edited copy is wrong: {}",
-                cause.lines().next().unwrap_or("")
-            ),
+            format!("the edited copy is wrong: {cause}"),
             "nothing was written; if the input loads, please report this with the file",
         )
     })?;
@@ -120,17 +118,17 @@ fn write(image: &Image, edited: &Edited, layout: &Layout, file: &File) -> Result
             })?;
         }
     }
-    if layout.blocks.iter().any(|it| it.moved_to.is_some()) {
+    if layout.blocks.iter().any(|block| block.moved_to.is_some()) {
         move_symbols(layout, file)?;
     }
     Ok(())
 }
 
 pub(super) fn renumber(relocations: &mut [Relocation], new_index: &[u32]) -> Result<()> {
-    for it in relocations {
-        let new = (new_index.get(it.r_sym(LE, false) as usize))
+    for rela in relocations {
+        let new = (new_index.get(rela.r_sym(LE, false) as usize))
             .ok_or_else(|| damaged("a relocation names a symbol that does not exist"))?;
-        it.set_r_info(LE, false, *new, it.r_type(LE, false));
+        rela.set_r_info(LE, false, *new, rela.r_type(LE, false));
     }
     Ok(())
 }
@@ -139,21 +137,17 @@ pub(super) fn renumber(relocations: &mut [Relocation], new_index: &[u32]) -> Res
 fn move_symbols(layout: &Layout, file: &File) -> Result<()> {
     let written = Image::new(file.try_clone()?)?;
     let is_table = |kind| matches!(kind, elf::SHT_SYMTAB | elf::SHT_DYNSYM);
-    for table in (layout.sections.iter()).filter(|it| is_table(it.sh_type.get(LE))) {
-        written.stream(
-            in_file(table),
-            "the symbols",
-            |offset, all: &mut [Symbol]| {
-                let mut changed = false;
-                for symbol in all.iter_mut() {
-                    changed |= layout.move_symbol(symbol);
-                }
-                if changed {
-                    file.write_all_at(bytes_of_slice(all), offset)?;
-                }
-                Ok(())
-            },
-        )?;
+    for table in (layout.sections.iter()).filter(|table| is_table(table.sh_type.get(LE))) {
+        written.stream::<Symbol>(in_file(table), "the symbols", |offset, all| {
+            let mut changed = false;
+            for symbol in all.iter_mut() {
+                changed |= layout.move_symbol(symbol);
+            }
+            if changed {
+                file.write_all_at(bytes_of_slice(all), offset)?;
+            }
+            Ok(())
+        })?;
     }
     Ok(())
 }

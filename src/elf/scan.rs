@@ -35,57 +35,56 @@ pub struct Linkage {
 ///
 /// `None` unless it is a well-formed, dynamically linked file for x86-64 or aarch64.
 pub fn scan(stream: &mut dyn Read) -> Result<Option<Linkage>> {
-    keeping(stream, EDGE)
+    scan_with_edge(stream, EDGE)
 }
 
-pub(super) fn keeping(stream: &mut dyn Read, edge: u64) -> Result<Option<Linkage>> {
+pub(super) fn scan_with_edge(stream: &mut dyn Read, edge: u64) -> Result<Option<Linkage>> {
     let mut start = Vec::with_capacity(size_of::<Header>());
     stream.take(size::<Header>()).read_to_end(&mut start)?;
-    let is_supported = Identity::of(&start).is_some_and(|it| it.is_linked() && it.cpu().is_some());
+    let is_supported =
+        Identity::of(&start).is_some_and(|file| file.is_linked() && file.cpu().is_some());
     let (true, [header]) = (is_supported, records::<Header>(&start)) else {
         return Ok(None);
     };
-    let mut tape = Tape {
+    let mut recorder = Recorder {
         stream,
         position: size::<Header>(),
         store: SpooledTempFile::new(MEMORY),
         kept: Vec::new(),
     };
-    // An editor may have put the program headers last. Until they come, anything may matter.
+    // An editor may have put the program headers last. Any earlier byte may be a table.
     let table = header.e_phoff.get(LE);
     let table_size = u64::from(header.e_phnum.get(LE)) * size::<ProgramHeader>();
-    tape.keep_edges(0..table, edge)?;
-    let table = tape.read(table..table.saturating_add(table_size))?;
+    recorder.keep_edges(0..table, edge)?;
+    let table = recorder.read(table..table.saturating_add(table_size))?;
     let Ok(segments) = Segment::parse_all(&table) else {
         return Ok(None);
     };
-    let Some((entries, length)) = (segments.iter().rfind(|it| it.kind == elf::PT_DYNAMIC))
-        .and_then(|it| Some((Segment::locate(&segments, it.address)?.start, it.file_size)))
-    else {
+    let locate = |address| Segment::locate(&segments, address);
+    let place = |own: &Segment| Some((locate(own.address)?.start, own.file_size));
+    let Some((entries, length)) = Segment::find(&segments, elf::PT_DYNAMIC).and_then(place) else {
         return Ok(None);
     };
     // Only the dynamic section says where the strings are, and they usually come before it.
-    let mut loads: Vec<&Segment> = segments.iter().filter(|it| it.is_load()).collect();
-    loads.sort_by_key(|it| it.offset);
+    let mut loads: Vec<&Segment> = segments.iter().filter(|load| load.is_load()).collect();
+    loads.sort_by_key(|load| load.offset);
     for load in loads {
-        tape.keep_edges(
-            load.offset.min(entries)..load.in_file().end.min(entries),
-            edge,
-        )?;
+        let before_entries = load.offset.min(entries)..load.in_file().end.min(entries);
+        recorder.keep_edges(before_entries, edge)?;
     }
-    let dynamic = Dynamic::parse(&tape.read(entries..entries + length.min(ENTRIES_SIZE))?);
-    let strings = (dynamic.get(elf::DT_STRTAB)).and_then(|it| Segment::locate(&segments, it));
+    let dynamic = Dynamic::parse(&recorder.read(entries..entries + length.min(ENTRIES_SIZE))?);
+    let strings = dynamic.get(elf::DT_STRTAB).and_then(locate);
     let (Some(strings), false) = (strings, dynamic.is_static(&segments)) else {
         return Ok(None);
     };
     let length = dynamic.get(elf::DT_STRSZ).unwrap_or(u64::MAX);
     let strings = strings.start..strings.end.min(strings.start.saturating_add(length));
-    tape.keep(strings.clone())?;
+    recorder.keep(strings.clone())?;
     let soname = dynamic.get(elf::DT_SONAME);
     let mut needed = Vec::new();
     for offset in dynamic.all(elf::DT_NEEDED).chain(soname) {
         let start = strings.start.saturating_add(offset).min(strings.end);
-        let bytes = tape.read(start..strings.end.min(start + NAME_SIZE))?;
+        let bytes = recorder.read(start..strings.end.min(start + NAME_SIZE))?;
         let Some(end) = memchr::memchr(0, &bytes) else {
             return Ok(None);
         };
@@ -94,21 +93,21 @@ pub(super) fn keeping(stream: &mut dyn Read, edge: u64) -> Result<Option<Linkage
     let soname = soname.and_then(|_| needed.pop());
     Ok(Some(Linkage {
         machine: header.e_machine.get(LE).0,
-        is_program: soname.is_none() && segments.iter().any(|it| it.kind == elf::PT_INTERP),
+        is_program: soname.is_none() && Segment::find(&segments, elf::PT_INTERP).is_some(),
         soname,
         needed,
     }))
 }
 
 /// A stream, and the parts of it that were kept for a second look, at their own offsets.
-struct Tape<'a> {
+struct Recorder<'a> {
     stream: &'a mut dyn Read,
     position: u64,
     store: SpooledTempFile,
     kept: Vec<Range<u64>>,
 }
 
-impl Tape<'_> {
+impl Recorder<'_> {
     /// Advances to the end of `range`, or of the stream, keeping what has not yet gone by.
     fn keep(&mut self, range: Range<u64>) -> io::Result<()> {
         if range.is_empty() {
@@ -136,7 +135,7 @@ impl Tape<'_> {
     fn read(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
         self.keep(range.clone())?;
         let mut bytes = Vec::new();
-        let Some(kept) = self.kept.iter().find(|it| it.contains(&range.start)) else {
+        let Some(kept) = self.kept.iter().find(|kept| kept.contains(&range.start)) else {
             ensure!(
                 range.is_empty() || !(size::<Header>()..self.position).contains(&range.start),
                 with_hint(

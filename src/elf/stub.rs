@@ -68,8 +68,8 @@ impl Stub {
     fn build(&self) -> Result<Vec<u8>> {
         let cpu = Cpu::from_machine(self.machine)
             .with_context(|| format!("ELF machine {} is not x86_64 or aarch64", self.machine))?;
-        let redirected =
-            (self.redirect.iter()).flat_map(|it| [&it.symbol, &it.file_name, &it.target]);
+        let redirected = (self.redirect.iter())
+            .flat_map(|redirect| [&redirect.symbol, &redirect.file_name, &redirect.target]);
         for name in self.needed.iter().chain([&self.soname]).chain(redirected) {
             let is_valid = (1..4096).contains(&name.len()) && !name.contains('\0');
             ensure!(is_valid, "`{name}` is not a valid name");
@@ -90,7 +90,7 @@ impl Stub {
             end = offsets[index] + content.len() as u64;
         }
         let contents = self.contents(cpu, &addresses)?;
-        let sizes = contents.each_ref().map(|it| it.len() as u64);
+        let sizes = contents.each_ref().map(|bytes| bytes.len() as u64);
         let section_headers = end.next_multiple_of(8);
 
         let span =
@@ -167,7 +167,7 @@ impl Stub {
         let mut needed: Vec<&str> = self.needed.iter().map(String::as_str).collect();
         let mut entries = Vec::new();
         if let Some(redirect) = &self.redirect {
-            let missing = LIBRARIES.map(|it| Some(it).filter(|it| !needed.contains(it)));
+            let missing = LIBRARIES.map(|name| Some(name).filter(|name| !needed.contains(name)));
             needed.extend(missing.into_iter().flatten());
             add_function(redirect, cpu, at, &mut tables, &mut contents)?;
             entries.extend([
@@ -192,14 +192,14 @@ impl Stub {
             (elf::DT_STRSZ, tables.strings.len() as u64),
         ]);
         tables.dynamic.0.extend(entries);
-        let names: Vec<&[u8]> = tables.symbols.iter().map(|it| tables.name(it)).collect();
+        let names: Vec<&[u8]> = tables.symbols.iter().map(|sym| tables.name(sym)).collect();
         contents[HASH] = Sysv::new(names.len(), &names).encode();
         contents[SYMBOLS] = bytes_of_slice(&tables.symbols).to_vec();
         contents[DYNAMIC] = tables.dynamic.encode();
         contents[STRINGS] = tables.strings;
         contents[NAMES] = SECTIONS
             .iter()
-            .flat_map(|it| it.0.bytes().chain([0]))
+            .flat_map(|section| section.0.bytes().chain([0]))
             .collect();
         Ok(contents)
     }

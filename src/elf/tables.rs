@@ -11,7 +11,7 @@ use object::pod::bytes_of_slice;
 
 use super::hash::{Gnu, Sysv};
 use super::identity::Cpu;
-use super::image::{Dynamic, Image, Relocation, Symbol, damaged, size};
+use super::image::{Dynamic, Image, Relocation, Segment, Symbol, damaged, of_type, size};
 use super::versions::{self, HIDDEN, Need, UNVERSIONED, Version};
 
 /// The entries that point at a table which [`Tables::encode`] can write or which is only moved.
@@ -67,7 +67,7 @@ pub(super) fn is_defined(symbol: &Symbol) -> bool {
 impl Tables {
     /// `None` for a statically linked file.
     pub fn read(image: &Image) -> Result<Option<Self>> {
-        let Some(segment) = image.segment(elf::PT_DYNAMIC).filter(|it| it.file_size > 0) else {
+        let Some(segment @ Segment { file_size: 1.., .. }) = image.segment(elf::PT_DYNAMIC) else {
             return Ok(None);
         };
         let entries = image.load(segment.address, segment.file_size, "the dynamic section")?;
@@ -81,34 +81,35 @@ impl Tables {
         else {
             return Err(damaged("it lacks a dynamic string or symbol table"));
         };
-        let mut it = Self {
+        let mut tables = Self {
             dynamic: dynamic.clone(),
             strings: image.load(strings, length, "the dynamic strings")?,
             ..Self::default()
         };
         if let Some(address) = at(elf::DT_GNU_HASH) {
-            it.gnu = Some(Gnu::read(image, address)?);
+            tables.gnu = Some(Gnu::read(image, address)?);
         }
         if let Some(address) = at(elf::DT_HASH) {
-            it.sysv = Some(Sysv::read(image, address)?);
+            tables.sysv = Some(Sysv::read(image, address)?);
         }
-        let count = it.count_symbols(image)?;
-        it.symbols = image.load(symbols, count, "the dynamic symbols")?;
+        let count = tables.count_symbols(image)?;
+        tables.symbols = image.load(symbols, count, "the dynamic symbols")?;
         if let Some(address) = at(elf::DT_VERSYM) {
             let indexes = image.load::<object::U16<LE>>(address, count, "the symbol versions")?;
-            it.versions = indexes.iter().map(|index| index.get(LE)).collect();
+            tables.versions = indexes.iter().map(|index| index.get(LE)).collect();
         }
         if let Some(address) = at(elf::DT_VERNEED) {
-            (it.needs, it.needs_size) = versions::read_needs(image, address)?;
+            (tables.needs, tables.needs_size) = versions::read_needs(image, address)?;
         }
         if let Some(address) = at(elf::DT_VERDEF) {
-            (it.definitions, it.definitions_size) = versions::read_definitions(image, address)?;
+            (tables.definitions, tables.definitions_size) =
+                versions::read_definitions(image, address)?;
         }
         if image.has_interpreter() {
-            it.copied = it.find_copies(image)?;
+            tables.copied = tables.find_copies(image)?;
         }
-        it.check_names()?;
-        Ok(Some(it))
+        tables.check_names()?;
+        Ok(Some(tables))
     }
 
     /// ELF does not state the number, so it comes from whichever table implies it.
@@ -118,13 +119,13 @@ impl Tables {
             return Ok(count as u64);
         }
         let sections = image.sections().unwrap_or_default();
-        if let Some(table) = (sections.iter()).find(|it| it.sh_type.get(LE) == elf::SHT_DYNSYM) {
+        if let Some(table) = of_type(&sections, elf::SHT_DYNSYM).next() {
             return Ok(table.sh_size.get(LE) / size::<Symbol>());
         }
         let mut last = 0;
         for range in self.relocations(image)? {
             image.stream(range, "the relocations", |_, all: &mut [Relocation]| {
-                last = (all.iter().map(|it| it.r_sym(LE, false))).fold(last, u32::max);
+                last = (all.iter().map(|rela| rela.r_sym(LE, false))).fold(last, u32::max);
                 Ok(())
             })?;
         }
@@ -139,8 +140,8 @@ impl Tables {
         let mut symbols = BTreeSet::new();
         for range in self.relocations(image)? {
             image.stream(range, "the relocations", |_, all: &mut [Relocation]| {
-                let copies = all.iter().filter(|it| it.r_type(LE, false) == copy);
-                symbols.extend(copies.map(|it| it.r_sym(LE, false) as usize));
+                let copies = all.iter().filter(|rela| rela.r_type(LE, false) == copy);
+                symbols.extend(copies.map(|rela| rela.r_sym(LE, false) as usize));
                 Ok(())
             })?;
         }
@@ -148,16 +149,12 @@ impl Tables {
     }
 
     fn check_names(&self) -> Result<()> {
-        let tags = [
-            elf::DT_NEEDED,
-            elf::DT_SONAME,
-            elf::DT_RPATH,
-            elf::DT_RUNPATH,
-        ];
-        let versions = (self.needs.iter().flat_map(|it| &it.versions)).chain(&self.definitions);
-        let last = (self.symbols.iter().map(|it| it.st_name.get(LE)))
-            .chain(self.needs.iter().map(|it| it.file))
-            .chain(versions.map(|it| it.name))
+        use elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME};
+        let tags = [DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH];
+        let versions = (self.needs.iter().flat_map(|need| &need.versions)).chain(&self.definitions);
+        let last = (self.symbols.iter().map(|symbol| symbol.st_name.get(LE)))
+            .chain(self.needs.iter().map(|need| need.file))
+            .chain(versions.map(|version| version.name))
             .map(u64::from)
             .chain(tags.into_iter().flat_map(|tag| self.dynamic.all(tag)))
             .max();
@@ -197,7 +194,7 @@ impl Tables {
             elf::DT_GNU_HASH => self.gnu.as_ref()?.encode().into(),
             elf::DT_SYMTAB => bytes_of_slice(&self.symbols).into(),
             elf::DT_STRTAB => self.strings[..].into(),
-            elf::DT_VERSYM => (self.versions.iter().flat_map(|it| it.to_le_bytes())).collect(),
+            elf::DT_VERSYM => (self.versions.iter().copied().flat_map(u16::to_le_bytes)).collect(),
             elf::DT_VERNEED => versions::encode_needs(&self.needs).into(),
             _ => return None,
         })
@@ -229,10 +226,7 @@ impl Tables {
     pub(super) fn version_need(&self, symbol: usize) -> Option<VersionNeed<'_>> {
         let index = self.versions.get(symbol)? & !HIDDEN;
         self.needs.iter().find_map(|need| {
-            let version = need
-                .versions
-                .iter()
-                .find(|it| it.index & !HIDDEN == index)?;
+            let version = (need.versions.iter()).find(|own| own.index & !HIDDEN == index)?;
             Some(self.describe(need, version))
         })
     }
@@ -267,8 +261,9 @@ impl Tables {
     }
 
     pub fn version_needs(&self) -> impl Iterator<Item = VersionNeed<'_>> {
-        (self.needs.iter())
-            .flat_map(move |need| need.versions.iter().map(move |it| self.describe(need, it)))
+        (self.needs.iter()).flat_map(move |need| {
+            (need.versions.iter()).map(move |version| self.describe(need, version))
+        })
     }
 
     /// Whether it defines or needs any version.
@@ -278,14 +273,14 @@ impl Tables {
 
     /// `None` if the file defines no version at all.
     pub fn defines_version(&self, name: &[u8]) -> Option<bool> {
-        let mut names = self.definitions.iter().map(|it| self.string(it.name));
-        (!self.definitions.is_empty()).then(|| names.any(|it| it == name))
+        let mut names = self.definitions.iter().map(|own| self.string(own.name));
+        (!self.definitions.is_empty()).then(|| names.any(|own| own == name))
     }
 
     pub fn imports(&self) -> impl Iterator<Item = Import<'_>> {
         let undefined = (self.symbols.iter().enumerate())
-            .filter(|(index, it)| !is_defined(it) || self.copied.contains(index))
-            .filter(|(_, it)| it.st_bind() != elf::STB_LOCAL);
+            .filter(|(index, symbol)| !is_defined(symbol) || self.copied.contains(index))
+            .filter(|(_, symbol)| symbol.st_bind() != elf::STB_LOCAL);
         undefined.map(|(index, symbol)| Import {
             name: self.name(symbol),
             version: self.version_need(index),
@@ -298,8 +293,9 @@ impl Tables {
     /// Whether glibc's loader would bind `import` to a symbol of this file.
     pub fn satisfies(&self, import: &Import) -> bool {
         let accept = |index: usize| {
-            let is_match = |it: &Symbol| {
-                is_defined(it) && it.st_bind() != elf::STB_LOCAL && self.name(it) == import.name
+            let is_match = |symbol: &Symbol| {
+                let is_exported = is_defined(symbol) && symbol.st_bind() != elf::STB_LOCAL;
+                is_exported && self.name(symbol) == import.name
             };
             self.symbols.get(index).is_some_and(is_match) && self.has_version(index, import.version)
         };
@@ -311,18 +307,16 @@ impl Tables {
     }
 
     fn has_version(&self, symbol: usize, wanted: Option<VersionNeed>) -> bool {
-        let (index, is_hidden) = (
-            self.version(symbol) & !HIDDEN,
-            self.version(symbol) >= HIDDEN,
-        );
+        let version = self.version(symbol);
+        let (index, is_hidden) = (version & !HIDDEN, version >= HIDDEN);
         match wanted {
             // A reference from before there were versions gets the oldest one, or the default.
             None => index <= UNVERSIONED + 1 || !is_hidden,
             Some(_) if index <= UNVERSIONED => !is_hidden,
-            Some(wanted) => match self.definitions.iter().find(|it| it.index == index) {
+            Some(wanted) => match self.definitions.iter().find(|own| own.index == index) {
                 Some(version) => self.string(version.name) == wanted.name,
                 // A program's copy of a library's variable.
-                None => (self.version_need(symbol)).is_some_and(|it| it.name == wanted.name),
+                None => (self.version_need(symbol)).is_some_and(|need| need.name == wanted.name),
             },
         }
     }

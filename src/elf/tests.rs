@@ -163,7 +163,7 @@ fn the_scan_follows_tables_wherever_an_editor_put_them() {
             let bytes = fs::read(&path).unwrap();
             assert_eq!(scan(&mut &bytes[..]).unwrap().as_ref(), Some(&expected));
             assert_eq!(
-                scan::keeping(&mut &bytes[..], 8192).unwrap(),
+                scan::scan_with_edge(&mut &bytes[..], 8192).unwrap(),
                 Some(expected)
             );
             needed.insert(0, format!("libadded{round}.so"));
@@ -175,7 +175,7 @@ fn the_scan_follows_tables_wherever_an_editor_put_them() {
         }
     }
     let bytes = library(folder, "big.c");
-    let error = scan::keeping(&mut &bytes[..], 16).unwrap_err();
+    let error = scan::scan_with_edge(&mut &bytes[..], 16).unwrap_err();
     assert!(error.to_string().contains("very large segment"));
 }
 

@@ -25,7 +25,7 @@ pub(super) fn output(
     let new = Tables::read(&image)?.context("it has no dynamic section")?;
     segments(&image, input, layout)?;
     ensure!(new.dynamic == layout.dynamic, "its dynamic section differs");
-    for tag in TABLE_TAGS.into_iter().filter(|it| *it != elf::DT_SYMTAB) {
+    for tag in TABLE_TAGS.into_iter().filter(|tag| *tag != elf::DT_SYMTAB) {
         let is_same = new.encode(tag) == edited.tables.encode(tag);
         ensure!(is_same, "its table {tag:?} differs");
     }
@@ -62,13 +62,13 @@ fn segments(image: &Image, input: &Image, layout: &Layout) -> Result<()> {
     let is_old = |load: &Segment| input.segments.contains(load);
     if let Some((last, rest)) = loads.split_last().filter(|(last, _)| !is_old(last)) {
         let page = last.address - last.address % image.cpu.page_size();
-        let is_below = |it: &&Segment| is_old(it) && it.address + it.memory_size <= page;
+        let is_below = |load: &&Segment| is_old(load) && load.address + load.memory_size <= page;
         ensure!(
             rest.iter().all(is_below) && last.address % last.align == last.offset % last.align,
             "its new segment is misplaced"
         );
     }
-    for block in layout.blocks.iter().filter(|it| it.kind == Kind::Opaque) {
+    for block in (layout.blocks.iter()).filter(|block| block.kind == Kind::Verbatim) {
         let address = block.moved_to.map_or(block.address, |(address, _)| address);
         let found = image.load::<u8>(address, block.new_size(), "a note")?;
         let expected: Vec<u8> = input.read(block.range.clone(), "a note")?;
@@ -84,10 +84,8 @@ fn symbols(new: &Tables, edited: &Edited, layout: &Layout) -> Result<()> {
         layout.move_symbol(&mut expected);
         bytes_of(found) == bytes_of(&expected)
     });
-    ensure!(
-        is_same && new.symbols.len() == expected.len(),
-        "its symbols differ"
-    );
+    let is_complete = new.symbols.len() == expected.len();
+    ensure!(is_same && is_complete, "its symbols differ");
     Ok(())
 }
 
@@ -101,8 +99,8 @@ fn requests(new: &Tables, old: &Tables, edits: &Edits) -> Result<()> {
     let expected: Vec<String> = kept.chain(edits.add_needed.iter().cloned()).collect();
     let found = new.needed();
     ensure!(
-        found.iter().all(|it| expected.contains(it))
-            && expected.iter().all(|it| found.contains(it)),
+        found.iter().all(|name| expected.contains(name))
+            && expected.iter().all(|name| found.contains(name)),
         "its needed libraries differ"
     );
     let is_right = match &edits.set_rpath {
@@ -113,13 +111,13 @@ fn requests(new: &Tables, old: &Tables, edits: &Edits) -> Result<()> {
         _ => new.runpath().is_none(),
     };
     ensure!(is_right, "its search path differs");
-    let orphans = |tables: &Tables| {
+    let stray_needs = |tables: &Tables| {
         let needed = tables.needed();
-        let libraries = tables.version_needs().map(|it| it.library);
-        (libraries.filter(|library| !needed.iter().any(|it| it.as_bytes() == *library))).count()
+        let libraries = tables.version_needs().map(|need| need.library);
+        (libraries.filter(|library| !needed.iter().any(|name| name.as_bytes() == *library))).count()
     };
     ensure!(
-        orphans(new) <= orphans(old),
+        stray_needs(new) <= stray_needs(old),
         "it needs a version of a library that it does not need"
     );
     Ok(())
@@ -128,10 +126,10 @@ fn requests(new: &Tables, old: &Tables, edits: &Edits) -> Result<()> {
 /// How many symbols a lookup by name fails to find.
 fn unreachable_symbols(tables: &Tables) -> usize {
     let is_lost = |(index, symbol): &(usize, _)| {
-        let (name, is_it) = (tables.name(symbol), |found| found == *index);
-        let gnu = tables.gnu.as_ref().filter(|it| it.covers(*index));
-        gnu.is_some_and(|it| !it.any(elf::gnu_hash(name), is_it))
-            || (tables.sysv.as_ref()).is_some_and(|it| !it.any(name, is_it))
+        let (name, is_same) = (tables.name(symbol), |found| found == *index);
+        let gnu = tables.gnu.as_ref().filter(|gnu| gnu.covers(*index));
+        gnu.is_some_and(|gnu| !gnu.any(elf::gnu_hash(name), is_same))
+            || (tables.sysv.as_ref()).is_some_and(|sysv| !sysv.any(name, is_same))
     };
     let symbols = tables.symbols.iter().copied().enumerate();
     symbols.skip(1).filter(is_lost).count()

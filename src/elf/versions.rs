@@ -65,14 +65,14 @@ impl<'a> Walk<'a> {
 pub(super) fn read_needs(image: &Image, start: u64) -> Result<(Vec<Need>, u64)> {
     let mut walk = Walk::new(image, start);
     let mut needs = Vec::new();
-    for (at, need) in walk.list(start, |it: &elf::Verneed<LE>| it.vn_next.get(LE))? {
+    for (at, need) in walk.list(start, |need: &elf::Verneed<LE>| need.vn_next.get(LE))? {
         let first = at + u64::from(need.vn_aux.get(LE));
-        let list = walk.list(first, |it: &elf::Vernaux<LE>| it.vna_next.get(LE))?;
-        let versions = list.iter().map(|(_, it)| Version {
-            index: it.vna_other.get(LE).0,
-            name: it.vna_name.get(LE),
-            flags: it.vna_flags.get(LE),
-            hash: it.vna_hash.get(LE),
+        let list = walk.list(first, |aux: &elf::Vernaux<LE>| aux.vna_next.get(LE))?;
+        let versions = list.iter().map(|(_, aux)| Version {
+            index: aux.vna_other.get(LE).0,
+            name: aux.vna_name.get(LE),
+            flags: aux.vna_flags.get(LE),
+            hash: aux.vna_hash.get(LE),
         });
         needs.push(Need {
             file: need.vn_file.get(LE),
@@ -86,14 +86,14 @@ pub(super) fn read_needs(image: &Image, start: u64) -> Result<(Vec<Need>, u64)> 
 pub(super) fn read_definitions(image: &Image, start: u64) -> Result<(Vec<Version>, u64)> {
     let mut walk = Walk::new(image, start);
     let mut versions = Vec::new();
-    for (at, it) in walk.list(start, |it: &elf::Verdef<LE>| it.vd_next.get(LE))? {
-        let first = at + u64::from(it.vd_aux.get(LE));
-        let names = walk.list(first, |it: &elf::Verdaux<LE>| it.vda_next.get(LE))?;
+    for (at, def) in walk.list(start, |def: &elf::Verdef<LE>| def.vd_next.get(LE))? {
+        let first = at + u64::from(def.vd_aux.get(LE));
+        let names = walk.list(first, |aux: &elf::Verdaux<LE>| aux.vda_next.get(LE))?;
         versions.push(Version {
-            index: it.vd_ndx.get(LE).0,
+            index: def.vd_ndx.get(LE).0,
             name: names[0].1.vda_name.get(LE),
-            flags: it.vd_flags.get(LE),
-            hash: it.vd_hash.get(LE),
+            flags: def.vd_flags.get(LE),
+            hash: def.vd_hash.get(LE),
         });
     }
     Ok((versions, walk.end - start))
