@@ -1,6 +1,6 @@
 import pytest
 
-from support.bazel import VERSIONS, Bazel
+from support.bazel import VERSIONS, WITH_REAL_RULES, Bazel, allowed, sampled
 from support.server import Server
 from support.tool import Tool
 
@@ -27,32 +27,55 @@ def warm_bazels(tmp_path_factory):
         bazel.stop()
 
 
+def pytest_generate_tests(metafunc):
+    for fixture, versions in [("bazel", VERSIONS), ("real_bazel", WITH_REAL_RULES)]:
+        if fixture in metafunc.fixturenames:
+            metafunc.parametrize(fixture, sampled(metafunc.function.__name__, versions), indirect=True)
+
+
+def skip_unless_allowed(version):
+    if not allowed([version]):
+        pytest.skip(f"needs Bazel {version}, which RULES_ACCEL_BAZEL rules out")
+
+
 def emptied(bazel):
+    skip_unless_allowed(bazel.version)
     bazel.reset()
     return bazel
 
 
-@pytest.fixture(params=VERSIONS)
+@pytest.fixture
 def bazel(request, warm_bazels):
-    """An empty workspace on a warm server, once for each Bazel version."""
+    """An empty workspace on a warm server of one version, or of each version in a full run."""
+    return emptied(warm_bazels[request.param])
+
+
+@pytest.fixture
+def real_bazel(request, warm_bazels):
+    """Like `bazel`, for tests that compile C++: only the versions that have real rules for it."""
     return emptied(warm_bazels[request.param])
 
 
 @pytest.fixture
 def bazel7(warm_bazels):
-    """For tests that compile C++ or run Python, whose rules are stand-ins on Bazel 9."""
     return emptied(warm_bazels[VERSIONS[0]])
 
 
 @pytest.fixture
 def bazel9(warm_bazels):
-    return emptied(warm_bazels[VERSIONS[1]])
+    return emptied(warm_bazels[VERSIONS[-1]])
 
 
 @pytest.fixture
 def new_bazel(tmp_path_factory):
     """`new_bazel(version)` has its own output base and server, which takes seconds to start."""
     bazels = []
-    yield lambda version: bazels.append(Bazel(version, tmp_path_factory.mktemp("bazel"))) or bazels[-1]
+
+    def start(version):
+        skip_unless_allowed(version)
+        bazels.append(Bazel(version, tmp_path_factory.mktemp("bazel")))
+        return bazels[-1]
+
+    yield start
     for bazel in bazels:
         bazel.stop()

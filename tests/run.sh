@@ -21,6 +21,7 @@ fi
 # These mostly wait for the network, so they run while Rust compiles.
 {
   need_bazel 7.7.1
+  need_bazel 8.7.0
   need_bazel 9.0.0
   need_mirror bookworm libamdhip64-dev
   need_mirror trixie

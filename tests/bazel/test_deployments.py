@@ -65,7 +65,7 @@ def test_every_target_builds(project, vendor, count, user):
     targets = deploy(project, vendor)
     assert len(targets) == count
     assert "use_repo" not in project.bazel("build", *targets, f"@libpjrt_{vendor}//...").stderr
-    if project.bazel.major == 7:
+    if project.bazel.has_real_rules:
         _, mapped = load(project.bundle("//:sandbox") / "lib" / user)
         assert any(f"libzmlx{vendor}" in path for path in mapped)
 

@@ -46,7 +46,7 @@ def test_a_users_files_pull_in_what_they_need(project):
     bazel.write("program", executable("int main() {}")).chmod(0o755)
     bazel.write("notes.txt", "")
     bazel.write("finds.c", FINDS)
-    bazel.write("BUILD.bazel", BUILD + (FINDS_ROCM_PATH if bazel.major == 7 else ""))
+    bazel.write("BUILD.bazel", BUILD + (FINDS_ROCM_PATH if bazel.has_real_rules else ""))
 
     error = bazel.fails("build", "//:strict")
     assert "librocblas.so.5" in error and "rocblas" in error.replace("librocblas", "") and project.fetched == ["base"]

@@ -6,7 +6,7 @@ import pwd
 from support.debs import sha256
 from support.docs import snippet
 from support.locks import pin, stored, write_lock
-from support.user import Project, sample
+from support.user import Project
 
 
 def test_copies_packages_and_wheels_once_each_and_keeps_old_files(tool, site):
@@ -34,7 +34,6 @@ def test_a_withdrawn_file_does_not_keep_the_others_out(tool, site, fetch):
 
 
 def test_bazel_builds_from_a_mirror(bazel, tmp_path, serve):
-    sample(bazel, 9)
     project = Project(bazel, tmp_path, serve)
     project.lock()
     project(snippet("network.md", "accel-repo mirror", {"/srv/accel": f"'{tmp_path}/our #1 mirror'"}))
@@ -43,7 +42,6 @@ def test_bazel_builds_from_a_mirror(bazel, tmp_path, serve):
 
 
 def test_bazel_reuses_what_locking_downloaded(bazel, tmp_path, serve):
-    sample(bazel, 7)
     project = Project(bazel, tmp_path, serve)
     project.lock(HOME=tmp_path, XDG_CACHE_HOME=None)
     # Bazel expands `~` to the account's home folder, whatever HOME says.

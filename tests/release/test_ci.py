@@ -5,7 +5,7 @@ import re
 import shutil
 
 from support.docs import snippet, steps
-from support.user import USED, sample
+from support.user import USED
 
 
 def make_stale(project):
@@ -27,7 +27,6 @@ def follow(recipe, project, release):
 
 
 def test_fetch_then_build_offline(bazel, user, release):
-    sample(bazel, 9)
     follow(snippet("ci.md", "bazel fetch"), user(bazel), release)
 
 
@@ -41,7 +40,6 @@ def test_sync_then_build_offline_with_a_workspace_file(bazel7, user, release):
 
 
 def test_a_second_checkout_needs_no_server_and_runs_no_action(bazel, new_bazel, user, release, tmp_path):
-    sample(bazel, 9)
     first, second = user(new_bazel(bazel.version)), user(bazel)
     first.append(".bazelrc", f"build --disk_cache={tmp_path}/actions --incompatible_strict_action_env\n")
     first.lock()

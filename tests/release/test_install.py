@@ -13,7 +13,7 @@ import pytest
 
 from support.docs import snippet
 from support.inputs import ROOT
-from support.user import INSTALL, Project, repository, sample, shell
+from support.user import INSTALL, Project, repository, shell
 
 compiles = pytest.mark.skipif(
     not os.environ.get("RULES_ACCEL_FULL"), reason="compiles for minutes; set RULES_ACCEL_FULL=1"
@@ -32,7 +32,6 @@ def main_job(project):
 
 
 def test_a_release_archive_needs_no_cargo(bazel, user, release):
-    sample(bazel, 9)
     project = user(bazel)
     printed = project("! command -v cargo && mkdir sub && cd sub && " + snippet("install.md", "-- init"))
     assert "use_extension" in printed and "bazel_dep" not in printed

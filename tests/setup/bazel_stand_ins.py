@@ -1,5 +1,8 @@
 """What the rig puts in place of modules, or parts of modules, that Debian cannot supply."""
 
+# By module: the first Bazel that Debian's version cannot serve at all.
+REPLACED_FROM = {"rules_python": 8, "rules_cc": 9}
+
 # Debian's own downloads pip. Bazel refuses an override of a module that nothing depends on, hence rules_shell.
 PYTHON_MODULE = """module(name = "rules_python")
 bazel_dep(name = "bazel_skylib")
@@ -8,7 +11,7 @@ bazel_dep(name = "rules_shell")
 register_toolchains("@bazel_tools//tools/python:autodetecting_toolchain")
 """
 
-# The flags of rules_python 1.0 that rules_accel sets or selects on. They do not change which Python runs.
+# The flags of rules_python 1.x that rules_accel sets or selects on. They do not change which Python runs.
 PYTHON_FLAGS = """load("@bazel_skylib//rules:common_settings.bzl", "string_flag")
 load(":major_minor.bzl", "major_minor")
 
@@ -46,8 +49,8 @@ def _impl(ctx):
 buildozer_binary = module_extension(_impl)
 """
 
-# Debian's rules_cc and rules_python only forward to native rules, which Bazel 9 removed. There, these let BUILD files
-# load, and build what their targets name. Nothing is compiled, and no Python program runs.
+# Debian's rules_cc only forwards to native rules, which Bazel 9 removed. There, these let BUILD files load, and build
+# what their targets name. Nothing is compiled.
 CC_RULE = """def %s(name, **kw):
     srcs = []
     for key in ["srcs", "hdrs", "deps", "data", "shared_library", "static_library"]:
@@ -55,7 +58,8 @@ CC_RULE = """def %s(name, **kw):
         srcs += [value] if type(value) == "string" else value
     native.filegroup(name = name, srcs = srcs, visibility = kw.get("visibility"), tags = kw.get("tags"))
 """
-PYTHON_RULES = """PyInfo = provider(fields = [])
+# Debian's rules_python forwards too, and Bazel 8 removed the native Python rules. These run the host's Python.
+PYTHON_RULES = """PyInfo = provider(fields = ["imports"])
 PyRuntimeInfo = provider(fields = [])
 
 _ATTRS = {
@@ -65,16 +69,28 @@ _ATTRS = {
     "imports": attr.string_list(),
 }
 _PROGRAM_ATTRS = _ATTRS | {"main": attr.label(allow_single_file = [".py"]), "env": attr.string_dict()}
+_SCRIPT = '''#!/bin/sh
+root=$0.runfiles; [ -d "$root" ] || root=$RUNFILES_DIR
+PYTHONPATH={path} exec /usr/bin/python3 "$root/_main/{main}" "$@"
+'''
 
 def _library(ctx, executable = None):
     runfiles = ctx.runfiles(ctx.files.srcs + ctx.files.data)
     runfiles = runfiles.merge_all([dep[DefaultInfo].default_runfiles for dep in ctx.attr.deps + ctx.attr.data])
-    return [DefaultInfo(executable = executable, runfiles = runfiles), PyInfo()]
+    package = [part for part in [ctx.label.workspace_name or "_main", ctx.label.package] if part]
+    own = ["/".join(package + [folder]) for folder in ctx.attr.imports]
+    imports = depset(own, transitive = [dep[PyInfo].imports for dep in ctx.attr.deps])
+    return [DefaultInfo(executable = executable, runfiles = runfiles), PyInfo(imports = imports)]
 
 def _program(ctx):
     script = ctx.actions.declare_file(ctx.label.name)
-    ctx.actions.write(script, "#!/bin/sh\\necho 'rules_python is a stand-in here' >&2\\nexit 1\\n", is_executable = True)
-    return _library(ctx, script)
+    default, info = _library(ctx, script)
+    main = ctx.file.main or [file for file in ctx.files.srcs if file.basename == ctx.label.name + ".py"][0]
+    path = ":".join(['"$root/%s"' % folder for folder in ["_main"] + info.imports.to_list()])
+    ctx.actions.write(script, _SCRIPT.format(path = path, main = main.short_path), is_executable = True)
+    env = {name: ctx.expand_location(value, ctx.attr.data) for name, value in ctx.attr.env.items()}
+    env = {name: ctx.expand_make_variables("env", value, {}) for name, value in env.items()}
+    return [default, info, RunEnvironmentInfo(environment = env)]
 
 py_library = rule(_library, attrs = _ATTRS)
 py_binary = rule(_program, attrs = _PROGRAM_ATTRS, executable = True)
@@ -99,13 +115,14 @@ def files(major: int, java_repositories: list[str]) -> dict[str, str]:
         "rules_python/python/config_settings/BUILD.bazel": PYTHON_FLAGS,
         "rules_python/python/config_settings/major_minor.bzl": MAJOR_MINOR,
     }
-    if major < 9:
-        return texts
-    cc = {rule: CC_RULE % rule for rule in ["cc_library", "cc_import"]}
-    cc |= {"defs": "".join(cc.values())}
-    python = {stem: f'load(":defs.bzl", _it = "{name}")\n{name} = _it\n' for stem, name in PYTHON_SYMBOLS.items()}
-    python |= {"defs": PYTHON_RULES}
-    for package, stems in [("rules_cc/cc", cc), ("rules_python/python", python)]:
+    packages = {}
+    if major >= REPLACED_FROM["rules_python"]:
+        python = {stem: f'load(":defs.bzl", _it = "{name}")\n{name} = _it\n' for stem, name in PYTHON_SYMBOLS.items()}
+        packages["rules_python/python"] = python | {"defs": PYTHON_RULES}
+        texts["rules_python/MODULE.bazel"] = PYTHON_MODULE.partition("register_toolchains")[0]
+    if major >= REPLACED_FROM["rules_cc"]:
+        cc = {rule: CC_RULE % rule for rule in ["cc_library", "cc_import"]}
+        packages["rules_cc/cc"] = cc | {"defs": "".join(cc.values())}
+    for package, stems in packages.items():
         texts |= {f"{package}/{stem}.bzl": text for stem, text in stems.items()} | {f"{package}/BUILD": ""}
-    texts["rules_python/MODULE.bazel"] = 'module(name = "rules_python")\nbazel_dep(name = "bazel_skylib")\n'
     return texts

@@ -5,19 +5,38 @@ import os
 import shutil
 import subprocess
 import textwrap
+import zlib
 from pathlib import Path
 
 from support.inputs import CACHE, ROOT, setup_script
 from support.tool import TOOL
 
-VERSIONS = ("7.7.1", "9.0.0")
+VERSIONS = ("7.7.1", "8.7.0", "9.0.0")
+# On Bazel 9 the C++ rules are stand-ins, which compile nothing. From Bazel 8 on, the Python rules are small stand-ins
+# that run the host's Python.
+WITH_REAL_RULES = VERSIONS[:2]
 MODULE_HEAD = f"""
 bazel_dep(name = "rules_accel", version = "0.1.0")
 local_path_override(module_name = "rules_accel", path = "{ROOT}")
 bazel_dep(name = "platforms", version = "0.0.10")
 bazel_dep(name = "rules_cc", version = "0.0.17")
-bazel_dep(name = "rules_python", version = "1.0.0")
+bazel_dep(name = "rules_python", version = "1.3.0")
 """
+
+
+def allowed(versions):
+    """Those of the versions that RULES_ACCEL_BAZEL, such as `8` or `8.7`, leaves."""
+    pin = os.environ.get("RULES_ACCEL_BAZEL", "")
+    assert any(version.startswith(pin) for version in VERSIONS), f"RULES_ACCEL_BAZEL={pin} is none of {VERSIONS}"
+    return [version for version in versions if version.startswith(pin)]
+
+
+def sampled(test_name, versions):
+    """The versions that a test runs on: all in a full run, and otherwise one, which its name decides."""
+    versions = allowed(versions)
+    if os.environ.get("RULES_ACCEL_FULL") or not versions:
+        return versions
+    return [versions[zlib.crc32(test_name.encode()) % len(versions)]]
 
 
 @functools.cache
@@ -30,6 +49,7 @@ class Bazel:
 
     def __init__(self, version, folder):
         self.version, self.major, self.folder = version, int(version.split(".")[0]), Path(folder)
+        self.has_real_rules = version in WITH_REAL_RULES
         self.workspace, self.output_base = self.folder / "workspace", self.folder / "output"
         self.workspace.mkdir(parents=True, exist_ok=True)
         self.startup = [f"--output_base={self.output_base}", "--host_jvm_args=-XX:TieredStopAtLevel=1"]

@@ -4,8 +4,6 @@ import os
 import shlex
 import subprocess
 
-import pytest
-
 from support.bazel import launcher
 from support.debs import AptRepository
 from support.libs import library
@@ -22,12 +20,6 @@ load("@rules_accel//bazel:defs.bzl", "runtime_bundle_test")
 runtime_bundle_test(name = "check", bundle = "@rocm//:runtime")
 """
 USED = ["/pool/answer_1.0_amd64.deb", "/pool/base_1.0_amd64.deb"]
-
-
-def sample(bazel, major):
-    """CI runs a test on one version of Bazel; `RULES_ACCEL_FULL=1` runs it on all."""
-    if bazel.major != major and not os.environ.get("RULES_ACCEL_FULL"):
-        pytest.skip(f"sampled on Bazel {major}; set RULES_ACCEL_FULL=1")
 
 
 def repository(folder):

@@ -2,8 +2,6 @@ import json
 
 import pytest
 
-from support.bazel import VERSIONS
-from wheels.builders import FULL
 from wheels.github_stand_in import GitHub
 
 
@@ -18,13 +16,6 @@ def github():
     server = GitHub()
     yield server
     server.stop()
-
-
-@pytest.fixture(params=VERSIONS if FULL else VERSIONS[-1:])
-def newest_bazel(request, warm_bazels):
-    """Like `bazel`, but on older versions only in a full run."""
-    warm_bazels[request.param].reset()
-    return warm_bazels[request.param]
 
 
 class Wheels:

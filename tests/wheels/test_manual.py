@@ -74,8 +74,7 @@ def test_the_command(tool, github):
     }
 
 
-def test_locked_wheels_select_on_python_and_download_lazily(newest_bazel, tool, github):
-    bazel = newest_bazel
+def test_locked_wheels_select_on_python_and_download_lazily(bazel, tool, github):
     files = pair("0.9.1+rocm7.2.0", "cp311") | plugin("0.9.1+rocm7.2.0") | plugin("0.9.1+rocm7.2.0", "cp313t")
     py311, pjrt, py312, py313t = files
     github.release("rocm-jax-v0.9.1", files)

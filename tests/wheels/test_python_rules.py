@@ -16,7 +16,7 @@ def workspace(bazel, build, files):
     bazel.module()
 
 
-def test_an_import_behaves_like_an_install(bazel7):
+def test_an_import_behaves_like_an_install(bazel):
     flags = ("-Wl,-rpath,$ORIGIN/../b/lib",)
     front = library("liba.so", "int b(void); int a(void) { return b() + 1; }", ("libb.so",), flags)
     a = {"a/liba.so": front, "a/sub/BUILD": "", "a/sub/odd name é.txt": "kept", "space/a.py": ""}
@@ -24,8 +24,8 @@ def test_an_import_behaves_like_an_install(bazel7):
     files = wheel("a-1-py3-none-any.whl", a) | wheel("c-1-py3-none-any.whl", {"space/c.py": ""})
     files |= wheel("b-1-py3-none-any.whl", {"b/lib/libb.so": library("libb.so", "int b(void) { return 41; }")})
     files |= wheel("d-1-py3-none-any.whl") | {"extra.zip": zipped({"a/extra.txt": "zipped"})}
-    bazel7.write("pip/site-packages/e/__init__.py", "")
-    bazel7.write(
+    bazel.write("pip/site-packages/e/__init__.py", "")
+    bazel.write(
         "use_test.py",
         """
         import ctypes, importlib.metadata, os, pathlib, subprocess
@@ -56,8 +56,8 @@ py_import(
 )
 py_test(name = "use_test", srcs = ["use_test.py"], deps = [":a"])
 """
-    workspace(bazel7, build, files)
-    bazel7("test", "//:use_test", "--test_output=errors", env={"LD_LIBRARY_PATH": None})
+    workspace(bazel, build, files)
+    bazel("test", "//:use_test", "--test_output=errors", env={"LD_LIBRARY_PATH": None})
 
 
 @slow
@@ -68,8 +68,7 @@ def test_a_wheel_with_more_members_than_a_plain_zip_can_count(bazel7):
     assert len(list(folder.glob("a/*/*.txt"))) == 65_536
 
 
-def test_faults_name_their_cause(newest_bazel):
-    bazel = newest_bazel
+def test_faults_name_their_cause(bazel):
     files = wheel("bad-1-py3-none-any.whl", {"bad/core.py": "good"}, tampered={"bad/core.py": "evil"})
     files |= wheel("a-1-py3-none-any.whl") | {"extra.zip": zipped({})}
     bazel.write("site-packages/a/__init__.py", "other")
@@ -118,8 +117,7 @@ def with_settings(bazel):
     workspace(bazel, SETTINGS, dict.fromkeys(["script.mark", "3.12.mark", "input.txt"], b""))
 
 
-def test_the_binary_and_its_dependencies_get_the_flags(newest_bazel):
-    bazel = newest_bazel
+def test_the_binary_and_its_dependencies_get_the_flags(bazel):
 
     def marks(name, *flags):
         (program,) = bazel.files(f"//:{name}", *flags)
@@ -132,7 +130,7 @@ def test_the_binary_and_its_dependencies_get_the_flags(newest_bazel):
     bazel("build", "//:takes_py_info")
 
 
-def test_the_binary_runs(bazel7):
-    with_settings(bazel7)
-    assert bazel7("run", "//:pinned").stdout == "hello ./input.txt\n"
-    assert bazel7.files("//:as_tool")[0].read_text() == "None tool\n"
+def test_the_binary_runs(bazel):
+    with_settings(bazel)
+    assert bazel("run", "//:pinned").stdout == "hello ./input.txt\n"
+    assert bazel.files("//:as_tool")[0].read_text() == "None tool\n"

@@ -33,8 +33,7 @@ def printed_pins(messages):
     return textwrap.dedent(re.search(r"^    pins = \{.*?^    \},", messages, re.MULTILINE | re.DOTALL)[0])
 
 
-def test_follows_dist_as_wheels_come_change_and_go(newest_bazel, github):
-    bazel = newest_bazel
+def test_follows_dist_as_wheels_come_change_and_go(bazel, github):
     released, built, rebuilt = pair("0.9.1"), pair("0.9.1+selfbuilt"), pair("0.9.1+z")
     dist = bazel.workspace / "dist"
     github.release("rocm-jax-v0.9.1", released)
@@ -58,8 +57,7 @@ def test_follows_dist_as_wheels_come_change_and_go(newest_bazel, github):
     assert sorted(github.downloads) == sorted(released), "the digest lets Bazel use its cache"
 
 
-def test_private_assets_and_the_environment(newest_bazel, github):
-    bazel = newest_bazel
+def test_private_assets_and_the_environment(bazel, github):
     github.private = True
     github.tokens.add("new-token")
     github.release("rocm-jax-v0.9.1", pair("0.9.1") | plugin("0.9.1", "cp313t"))
@@ -77,8 +75,7 @@ def test_private_assets_and_the_environment(newest_bazel, github):
     assert not any("-token" in path.read_text() for path in [marker, *bazel.workspace.glob("MODULE.bazel.lock")])
 
 
-def test_without_a_digest_it_prints_pins_that_need_no_api(newest_bazel, github):
-    bazel = newest_bazel
+def test_without_a_digest_it_prints_pins_that_need_no_api(bazel, github):
     files = pair("0.10.0")
     github.release("rocm-jax-v0.10.1-rc", wheelhouse("wheelhouse_theRock7.14", pair("0.10.1", "cp311")))
     github.release("rocm-jax-v0.10.0", wheelhouse("wheelhouse_theRock7.14", files), digests=False)
