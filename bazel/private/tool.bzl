@@ -60,13 +60,15 @@ def _find(rctx):
         rctx.watch(override)
         return rctx.path(override)
     platform = _host_platform(rctx)
+    if platform not in PLATFORMS:
+        fail("rules_accel does not run on {}. Build its targets on one of: {}.".format(platform, ", ".join(PLATFORMS)))
     if platform in rctx.attr.platforms:
         # A sibling's canonical name differs from this repository's only in its last part.
         prefix = rctx.name[:rctx.name.rindex("accel_repo_")]
         prebuilt = Label("@@{}{}//:{}".format(prefix, _prebuilt_repository(platform), _BINARY))  # buildifier: disable=canonical-repository
         rctx.watch(prebuilt)
         return rctx.path(prebuilt)
-    return build_from_source(rctx, rctx.attr.with_lock)
+    return build_from_source(rctx, platform, rctx.attr.with_lock)
 
 def _host_tool_impl(rctx):
     # A copy, not a link: a sandbox or a remote executor cannot follow a link to the original.
@@ -84,16 +86,16 @@ _host_tool = repository_rule(
 )
 
 def _toolchains_impl(rctx):
-    host = _host_platform(rctx)
-    if host not in PLATFORMS:
-        fail("rules_accel does not run on {}. Use one of: {}.".format(host, ", ".join(PLATFORMS)))
     repositories = {platform: _prebuilt_repository(platform) for platform in rctx.attr.platforms}
-    repositories[host] = "accel_repo_fetch"
+
+    # Bazel reads this repository to resolve the toolchains of any rule, so it must never fail. An unsupported host gets
+    # a toolchain too, so that our own rules fail with the message of `_find`.
+    repositories[_host_platform(rctx)] = "accel_repo_fetch"
     rctx.file("BUILD.bazel", 'load("{}", "accel_toolchain")\n'.format(Label(":toolchain.bzl")) + "".join([
         _TOOLCHAIN.format(
-            name = platform,
+            name = platform if platform in PLATFORMS else "unsupported",
             repository = repository,
-            constraints = repr(PLATFORMS[platform]),
+            constraints = repr(PLATFORMS.get(platform, [])),
             type = Label("//bazel:toolchain_type"),
         )
         for platform, repository in repositories.items()

@@ -45,11 +45,12 @@ def _require_c_compiler(rctx):
         fail("rules_accel builds accel-repo from source, and found no C compiler `{}`. ".format(compiler) +
              "Install gcc or clang, or set CC." + _OTHER_ROUTES)
 
-def build_from_source(rctx, with_lock):
+def build_from_source(rctx, platform, with_lock):
     """Builds the tool into the user's cache, unless it is there already.
 
     Args:
         rctx: The repository context.
+        platform: The host's platform. Machines of several kinds may share one home folder.
         with_lock: Whether to include the Cargo feature `lock`.
 
     Returns:
@@ -58,7 +59,7 @@ def build_from_source(rctx, with_lock):
     sources = _read_sources(rctx)
     home = _variable(rctx, "HOME", str(rctx.path(".")))
     cargo_home = _variable(rctx, "CARGO_HOME", home + "/.cargo")
-    cache = _variable(rctx, "XDG_CACHE_HOME", home + "/.cache") + "/accel-repo/build"
+    cache = _variable(rctx, "XDG_CACHE_HOME", home + "/.cache") + "/accel-repo/build/" + platform
     root = "{}/{}-{}".format(cache, "full" if with_lock else "fetch", _fingerprint(repr(sorted(sources.items()))))
     binary = rctx.path(root + "/bin/accel-repo")
     if binary.exists:

@@ -1,6 +1,7 @@
 """What the lookup for accel-repo says when it cannot have the tool. examples/hip/run.sh builds it for real."""
 
 import os
+import platform
 import shutil
 
 TOOL = "@rules_accel//:accel-repo"
@@ -39,3 +40,38 @@ def test_a_build_from_source_names_what_it_lacks_and_runs_once(bazel, tmp_path):
     )
     (call,) = log.read_text().splitlines()
     assert "--locked" in call
+    (binary,) = tmp_path.glob("accel-repo/build/*/full-*/bin/accel-repo")
+    assert binary.parents[2].name == f"linux-{platform.machine()}"
+
+
+OWN_TOOLCHAIN = """
+def _uses_impl(ctx):
+    out = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.write(out, ctx.toolchains["//:type"].text)
+    return [DefaultInfo(files = depset([out]))]
+
+uses = rule(_uses_impl, toolchains = ["//:type"])
+offers = rule(lambda ctx: [platform_common.ToolchainInfo(text = "unrelated")])
+"""
+BOTH_KINDS = """
+load("@rules_accel//bazel:defs.bzl", "patchelf")
+load(":own.bzl", "offers", "uses")
+
+toolchain_type(name = "type")
+offers(name = "offer")
+toolchain(name = "toolchain", toolchain = ":offer", toolchain_type = ":type")
+uses(name = "unrelated")
+patchelf(name = "ours", src = "own.bzl")
+"""
+
+
+def test_an_unsupported_host_breaks_only_our_own_targets(new_bazel):
+    bazel = new_bazel("9.0.0")
+    # Repository rules read this property. The server itself goes by blaze.os.
+    bazel.startup += ["--host_jvm_args=-Dos.name=FreeBSD", "--host_jvm_args=-Dblaze.os=Linux"]
+    bazel.write("own.bzl", OWN_TOOLCHAIN)
+    bazel.write("BUILD.bazel", BOTH_KINDS)
+    bazel.module('register_toolchains("//:toolchain")')
+    assert bazel.files("//:unrelated")[0].read_text() == "unrelated"
+    error = bazel.fails("build", "//:ours", env={"ACCEL_REPO_TOOL": None})
+    assert "rules_accel does not run on freebsd-" in error and "linux-x86_64" in error
