@@ -1,6 +1,12 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from support.bazel import VERSIONS, WITH_REAL_RULES, Bazel, allowed, sampled
+from support.executor import Executor
 from support.server import Server
 from support.tool import Tool
 
@@ -17,6 +23,19 @@ def serve():
     yield lambda folder: servers.append(Server(folder)) or servers[-1]
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def executor():
+    """An empty remote executor. It comes from Debian sid, which moves daily, so only a full run has one."""
+    if not os.environ.get("RULES_ACCEL_FULL"):
+        pytest.skip("needs Debian sid's BuildBox; set RULES_ACCEL_FULL=1")
+    # The path of a socket must be short, which those of pytest's folders are not.
+    folder = Path(tempfile.mkdtemp(prefix="buildbox-"))
+    started = Executor(folder)
+    yield started
+    started.stop()
+    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session")
