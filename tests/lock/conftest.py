@@ -1,11 +1,11 @@
 import json
 import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
 
 from support.debs import AptRepository
+from support.internet import Internet
 
 
 class Project:
@@ -53,43 +53,6 @@ class Project:
         return {name for name, package in self.packages.items() if package.get("root")}
 
 
-class Internet:
-    """Stands in for every host: `https://HOST/PATH` is served on loopback, and all else is blocked."""
-
-    def __init__(self, root, server):
-        self.root, self.server = root, server
-
-    def path(self, url):
-        return self.root / url.removeprefix("https://")
-
-    def put(self, url, data):
-        self.path(url).parent.mkdir(parents=True, exist_ok=True)
-        self.path(url).write_bytes(data)
-
-    def repository(self, url, suite):
-        return AptRepository(self.path(url), suite)
-
-    def index(self, url, suite, text):
-        """Publishes a ready-made index, with no packages behind it."""
-        repository = self.repository(url, suite)
-        repository.stanzas.append(("amd64", text))
-        return repository.publish()
-
-    def ubuntu(self, names=(), suite="jammy", snapshot="20261001T000000Z", version="99"):
-        """Returns the table that lets this unsigned stand-in pass."""
-        url = f"https://snapshot.ubuntu.com/ubuntu/{snapshot}"
-        for pocket in ("", "-updates", "-security"):
-            repository = self.repository(url, suite + pocket)
-            for name in names if not pocket else ():
-                repository.add(name, version)
-            repository.publish()
-        return self.trusted("ubuntu") + 'components = ["main"]\n'
-
-    @staticmethod
-    def trusted(*names):
-        return "".join(f'\n[[source]]\noverrides = "{name}"\ntrusted = true\n' for name in names)
-
-
 class Key:
     def __init__(self, home, name):
         self.gpg, self.name = ["gpg", "--homedir", home, "--batch", "--quiet", "--yes"], name
@@ -126,10 +89,6 @@ def repo(tmp_path):
 
 @pytest.fixture
 def internet(project, serve, tmp_path):
-    root = tmp_path / "internet"
-    root.mkdir()
-    server = serve(root)
-    config = Path(tmp_path, "downloader.cfg")
-    config.write_text(f"rewrite (.*) {server.url}/$1\nallow 127.0.0.1\nblock *\n")
-    project.flags = ["--downloader-config", config]
-    return Internet(root, server)
+    internet = Internet(tmp_path, serve)
+    project.flags = internet.flags
+    return internet
