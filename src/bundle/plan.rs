@@ -328,3 +328,6 @@ impl<'a> Plan<'a> {
             .map(|(soname, _)| (*soname, in_lib(soname)))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -151,3 +151,6 @@ fn without_hint(error: &anyhow::Error) -> String {
         .unwrap_or_default()
         .into()
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,27 @@
+"""A workspace that an earlier release locked builds as it did, without locking again."""
+
+from support.locks import stored
+from support.project import load, relocated
+from support.released import SCANNED
+
+
+def test_bazel_builds_a_runtime_from_the_untouched_lock(bazel, tool):
+    for name in ["accel.toml", "accel.lock.json"]:
+        bazel.write(name, (SCANNED / name).read_bytes())
+    # With every file in its cache, Bazel never asks the lock's made-up server.
+    for file in (SCANNED / "files").iterdir():
+        cached = stored(bazel.repository_cache, file.read_bytes())
+        cached.parent.mkdir(parents=True)
+        cached.write_bytes(file.read_bytes())
+    bazel.module("""
+        rocm = use_extension("@rules_accel//bazel:extensions.bzl", "rocm_packages")
+        rocm.install(name = "hub", manifest = "//:accel.toml", lock = "//:accel.lock.json")
+        use_repo(rocm, "hub")
+    """)
+
+    runtime = relocated(bazel.files("@hub//:runtime"), "runtime", tool.folder / "elsewhere/runtime")
+    assert load(runtime / "lib/libamdhip64.so.7", "ask")[0] == "comgr"
+    assert load(runtime / "lib/librocblas.so", "name")[0] == "rocblas"
+    assert [path.name for path in runtime.rglob("*.dat")] == ["TensileLibrary_lazy_gfx942.dat"]
+    bazel("build", "@hub//rocblas:patched", "@hub//rocblas:kernels", "@hub//tool:data")
+    assert "is up to date" in tool("lock", "--check", cwd=bazel.workspace).stderr
