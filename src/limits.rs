@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::report::with_hint;
+use crate::report::{Problem, with_hint};
 
 /// One adjustable bound.
 #[derive(Debug, Clone, Copy)]
@@ -66,7 +66,12 @@ impl Limit {
 
     /// The error for input that goes past `bound`, the value that [`Limit::get`] gave.
     pub fn exceeded(self, bound: u64) -> anyhow::Error {
-        with_hint(
+        self.problem(bound).into()
+    }
+
+    /// Like [`Limit::exceeded`], for the inside of an `io::Error`.
+    pub fn problem(self, bound: u64) -> Problem {
+        Problem::new(
             format!("it has more than {bound} {}", self.unit),
             format!("if the input is genuine, set {} higher", self.variable),
         )

@@ -1,11 +1,76 @@
 //! How errors and warnings reach a person.
 
-use std::fmt::Display;
-use std::io::Write;
+use std::error::Error;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
 
-/// Builds an error that ends in a remedy.
+/// The failures that some caller treats differently from the rest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// No server gave a lasting answer, as on a machine that is offline.
+    Unreachable,
+    /// A server answered 403.
+    Forbidden,
+    /// Every server says that what was asked for does not exist.
+    NotFound,
+    /// A later version of this tool wrote the file.
+    NewerFormat,
+}
+
+/// The cause of an error, with its remedy and its kind. It displays as the cause alone.
+#[derive(Debug, Clone)]
+pub struct Problem {
+    pub message: String,
+    pub hint: Option<String>,
+    pub kind: Option<ErrorKind>,
+}
+
+impl Problem {
+    pub fn new(message: impl Display, hint: impl Display) -> Self {
+        let (message, hint) = (message.to_string(), Some(hint.to_string()));
+        Self {
+            message,
+            hint,
+            kind: None,
+        }
+    }
+
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self {
+            kind: Some(kind),
+            ..self
+        }
+    }
+
+    /// Any error as one line, keeping its hint and kind.
+    pub fn of(error: &anyhow::Error) -> Self {
+        let found = error.chain().find_map(|cause| {
+            let inside_io = || cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref();
+            cause.downcast_ref::<Self>().or_else(inside_io)
+        });
+        Self {
+            message: format!("{error:#}"),
+            hint: found.and_then(|problem| problem.hint.clone()),
+            kind: found.and_then(|problem| problem.kind),
+        }
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for Problem {}
+
+/// Builds an error that has a remedy.
 pub fn with_hint(message: impl Display, hint: impl Display) -> anyhow::Error {
-    anyhow::anyhow!("{message}\n\nhint: {hint}")
+    Problem::new(message, hint).into()
+}
+
+pub fn is_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
+    Problem::of(error).kind == Some(kind)
 }
 
 /// Escapes control characters, so that text from an index or archive cannot drive a terminal.
@@ -25,17 +90,20 @@ pub fn printable(text: &str) -> String {
 
 /// Prints a line for the person at the terminal. A closed stderr is not worth failing for.
 pub fn note(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(&message.to_string()));
+    let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
 }
 
 pub fn warn(message: impl Display) {
     note(format_args!("warning: {message}"));
 }
 
-/// An error as text: the outermost context first, and each cause indented below it.
+/// An error as text: the outermost context first, each cause indented below it, and the hint last.
 pub fn explain(error: &anyhow::Error) -> String {
     let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
-    printable(&causes.join("\n  "))
+    let hint = Problem::of(error)
+        .hint
+        .map(|hint| format!("\n\nhint: {hint}"));
+    printable(&(causes.join("\n  ") + &hint.unwrap_or_default()))
 }
 
 pub fn error(error: &anyhow::Error) {
@@ -44,8 +112,8 @@ pub fn error(error: &anyhow::Error) {
 
 /// Writes a command's result to stdout.
 pub fn output(data: impl Display) -> anyhow::Result<()> {
-    match write!(std::io::stdout(), "{}", printable(&data.to_string())) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+    match write!(io::stdout(), "{}", printable(&data.to_string())) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(anyhow::Error::new(error).context("cannot write to stdout"))
         }
         _ => Ok(()),

@@ -40,7 +40,7 @@ cargo clippy --quiet --locked --all-targets -- -D warnings
 cargo clippy --quiet --locked --no-default-features -- -D warnings
 
 step "Rust tests"
-cargo test --quiet --locked --lib
+cargo test --quiet --locked --lib -- --include-ignored
 cargo build --quiet --locked
 
 step "Command-line and Bazel tests"

@@ -81,13 +81,14 @@ def _locked_package_impl(rctx):
         download = {"sha256": rctx.attr.sha256},
         unpack = {name: getattr(rctx.attr, name) for name in ["strip_prefix", "prefix_may_be_absent", "gfx"]},
     )
-    _write_targets(rctx, package = rctx.attr.package, declared = json.decode(rctx.attr.declared))
+    _write_targets(rctx, package = rctx.attr.package, declared = json.decode(rctx.attr.declared), runtime = {"data": json.decode(rctx.attr.data_rules)})
     return reproducible(rctx)
 
 locked_package = repository_rule(
     doc = "One package of a lock. Its attributes are all that it knows, so no other change refetches it.",
     implementation = _locked_package_impl,
     attrs = {
+        "data_rules": attr.string(doc = "The manifest's `[[runtime.data]]` tables, as JSON."),
         "declared": attr.string(doc = "The manifest's targets for this package, without their edits, as JSON."),
         "gfx": attr.string_list(),
         "package": attr.string(mandatory = True),

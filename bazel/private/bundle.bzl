@@ -8,7 +8,6 @@ load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 visibility("public")
 
 _NESTED = "extra"
-_CPUS = {"amd64": "x86_64", "arm64": "aarch64"}
 
 _BundleInfo = provider(
     doc = "What is needed to check or extend a bundle.",
@@ -23,7 +22,7 @@ def _join(*parts):
     return "/".join([part for part in parts if part])
 
 def _check_arguments(bundle, folder, lock_path):
-    return [folder, "--lock", lock_path, "--cpu", _CPUS[bundle.arch]]
+    return [folder, "--lock", lock_path, "--cpu", bundle.arch]
 
 def _bundle_providers(ctx, folder, parts, arch, lock, check):
     repository, package = ctx.label.workspace_name, ctx.label.package
@@ -84,18 +83,18 @@ def _users_files(ctx):
 def _nested_bundle(ctx, base, present):
     out = ctx.actions.declare_directory(_join(ctx.label.name, _NESTED))
     srcs = ctx.files.srcs + ctx.files.binaries
-    spare = {}
-    for file in ctx.files.spare:
-        spare.setdefault(file.owner.workspace_name, {})[path_in_repository(file)] = file.path
+    optional = {}
+    for file in ctx.files.optional:
+        optional.setdefault(file.owner.workspace_name, {})[path_in_repository(file)] = file.path
     request = {
         "arch": base.arch,
         "lock": base.lock.path,
         "out": out.path,
         "present": present,
-        "spare": spare,
+        "optional": optional,
         "srcs": [file.path for file in srcs],
     }
-    request_action(ctx, "extend", request, srcs + ctx.files.spare + [base.lock], out, "Completing %{label} from the lock")
+    request_action(ctx, "extend", request, srcs + ctx.files.optional + [base.lock], out, "Completing %{label} from the lock")
     return out
 
 def _runtime_bundle_impl(ctx):
@@ -104,7 +103,7 @@ def _runtime_bundle_impl(ctx):
     keys = base_parts.keys + users.keys()
     files = {}
     further = []
-    if ctx.files.spare and (ctx.files.srcs or ctx.files.binaries):
+    if ctx.files.optional and (ctx.files.srcs or ctx.files.binaries):
         files[_NESTED] = _nested_bundle(ctx, base, keys)
         further.append("$ORIGIN/../{}/lib".format(_NESTED))
 
@@ -125,7 +124,7 @@ _runtime_bundle = rule(
         "check": attr.bool(),
         "data": attr.label_keyed_string_dict(allow_files = True),
         "runtime": attr.label(providers = [_BundleInfo], mandatory = True),
-        "spare": attr.label(allow_files = True),
+        "optional": attr.label(allow_files = True),
         "srcs": attr.label_list(allow_files = True),
     },
     toolchains = [TOOLCHAIN_TYPE],
@@ -141,7 +140,7 @@ def runtime_bundle(name, runtime, srcs = [], binaries = [], data = {}, complete 
         binaries: Programs for `bin/`. Each gets the bundle's search path.
         data: Other files, each with the folder that it goes in.
         complete: Whether to add from the lock, under `extra/`, what your files need and the runtime lacks.
-            That is known only in an action, so every locked package that has a library is fetched.
+            Bazel fetches before an action can read your files, so this fetches every locked package that has a library.
         check: Whether a finding fails every build that uses the bundle.
         **kwargs: Attributes that all rules have.
     """
@@ -151,7 +150,7 @@ def runtime_bundle(name, runtime, srcs = [], binaries = [], data = {}, complete 
         srcs = srcs,
         binaries = binaries,
         data = data,
-        spare = native.package_relative_label(runtime).same_package_label("_spare") if complete else None,
+        optional = native.package_relative_label(runtime).same_package_label("_optional") if complete else None,
         check = check,
         **kwargs
     )

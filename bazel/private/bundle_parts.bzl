@@ -19,12 +19,12 @@ def path_in_repository(file):
     """A file's path below the root of its repository."""
     return file.short_path.split("/", 2)[2] if file.short_path.startswith("../") else file.short_path
 
-def _agreed(ctx, path, files):
+def _one_copy(ctx, path, files):
     if len(files) == 1:
         return files[0]
-    out = ctx.actions.declare_file("_agreed/" + path)
+    out = ctx.actions.declare_file("_identical/" + path)
     request = {"files": [file.path for file in files], "out": out.path, "path": path}
-    request_action(ctx, "agree", request, files, out, "Comparing the packages' copies of " + path)
+    request_action(ctx, "copy_identical", request, files, out, "Comparing the packages' copies of " + path)
     return out
 
 def _providers(ctx, files):
@@ -35,7 +35,7 @@ def _bundle_library_impl(ctx):
     out = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
     patch(
         ctx,
-        _agreed(ctx, path, ctx.files.srcs),
+        _one_copy(ctx, path, ctx.files.srcs),
         out,
         add_needed = ctx.attr.add_needed,
         rename_symbol = ctx.attr.rename_symbols,
@@ -71,7 +71,7 @@ def _bundle_files_impl(ctx):
     for path, claimants in claims.items():
         if path not in ctx.attr.exclude:
             files[path] = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
-            ctx.actions.symlink(output = files[path], target_file = _agreed(ctx, path, claimants))
+            ctx.actions.symlink(output = files[path], target_file = _one_copy(ctx, path, claimants))
     return _providers(ctx, files)
 
 bundle_files = rule(

@@ -22,7 +22,7 @@ def install_packages():
 """
 
 def repository_name(package):
-    """A package's name as Bazel accepts it for a repository. Mirrors src/repo/mod.rs."""
+    """A package's name as Bazel accepts it for a repository. Mirrors src/bazel/mod.rs."""
     return package.replace("+", "-p-")
 
 def _describe(rctx, label):
@@ -60,6 +60,11 @@ _hub = repository_rule(
     },
 )
 
+def _gpu_targets(manifest):
+    """The GPU targets in the table of whichever SDK the manifest has."""
+    lists = [table.get("gfx") for table in manifest.values() if type(table) == "dict"]
+    return [target for targets in lists if type(targets) == "list" for target in targets]
+
 def declare_packages(name, lock):
     """Declares one lazily fetched repository for each package of a decoded lock.
 
@@ -84,8 +89,9 @@ def declare_packages(name, lock):
             sha256 = package["sha256"],
             strip_prefix = package.get("strip_prefix", ""),
             prefix_may_be_absent = "strip_prefix" not in table,
-            gfx = manifest.get("rocm", {}).get("gfx", []) if prunable else [],
+            gfx = _gpu_targets(manifest) if prunable else [],
             declared = json.encode(declared),
+            data_rules = json.encode(manifest.get("runtime", {}).get("data", [])),
         )
 
 def declare_hub(name, manifest, lock, expose):

@@ -27,7 +27,7 @@ _locked_wheel = repository_rule(
 )
 
 def _repository_name(hub_name, filename):
-    """Mirrors src/repo/wheels/hub.rs."""
+    """Mirrors src/bazel/wheels/hub.rs."""
     return "{}_{}".format(hub_name, filename.removesuffix(".whl").replace("+", "_").replace("!", "_"))
 
 def declare_locked_wheels(hub_name, lock):

@@ -163,6 +163,6 @@ impl Stanza {
             let filename = filename.escape_debug();
             bail!("Filename `{filename}` is not a path inside the repository");
         }
-        Ok(crate::text::url_path(parts.join("/").as_bytes()))
+        Ok(crate::net::url::encode_path(parts.join("/").as_bytes()))
     }
 }

@@ -152,6 +152,7 @@ mod tests {
 
     /// If dpkg agrees on each pair of neighbours in a sorted list, it agrees on every pair.
     #[test]
+    #[ignore = "needs dpkg; tests/run.sh includes it"]
     fn order_agrees_with_dpkg() {
         let full = std::env::var_os("RULES_ACCEL_FULL").is_some();
         let mut random = fastrand::Rng::with_seed(1);
@@ -161,10 +162,7 @@ mod tests {
         for (a, b) in versions.iter().zip(&versions[1..]) {
             let relation = if a == b { "eq" } else { "lt" };
             let arguments = ["--compare-versions", a.as_str(), relation, b.as_str()];
-            let Ok(output) = Command::new("dpkg").args(arguments).output() else {
-                assert!(!std::path::Path::new("/etc/debian_version").exists());
-                return;
-            };
+            let output = Command::new("dpkg").args(arguments).output().unwrap();
             assert!(output.status.success(), "dpkg denies {a} {relation} {b}");
         }
     }

@@ -9,7 +9,7 @@ use liblzma::bufread::XzDecoder;
 use liblzma::stream::{self, Stream};
 
 use crate::limits::DECODER_MEMORY;
-use crate::report::with_hint;
+use crate::report::Problem;
 
 pub(super) const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 pub(super) const INPUT_BUFFER: usize = 128 << 10;
@@ -78,14 +78,18 @@ impl<R: Read> Read for Explained<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.decoder.read(buffer).map_err(|error| {
             let xz = error.get_ref().and_then(|inner| inner.downcast_ref());
-            // The zstd crate reports nothing but text.
-            if xz == Some(&stream::Error::MemLimit) || error.to_string().contains("too much memory")
-            {
-                return io::Error::other(DECODER_MEMORY.exceeded(self.memory));
+            if xz == Some(&stream::Error::MemLimit) || is_zstd_window_too_large(&error) {
+                return io::Error::other(DECODER_MEMORY.problem(self.memory));
             }
             explain(error)
         })
     }
+}
+
+/// The zstd crate turns an error's code into its name, so the name is compared with libzstd's own.
+fn is_zstd_window_too_large(error: &io::Error) -> bool {
+    let code = zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge;
+    error.to_string() == zstd::zstd_safe::get_error_name((code as usize).wrapping_neg())
 }
 
 /// Rewords an error about the data. One from the system or the network passes through.
@@ -100,12 +104,12 @@ pub(super) fn explain(error: io::Error) -> io::Error {
 }
 
 pub(super) fn cut_short() -> io::Error {
-    let error = with_hint("it is truncated: the data ends too early", AGAIN);
+    let error = Problem::new("it is truncated: the data ends too early", AGAIN);
     io::Error::new(io::ErrorKind::UnexpectedEof, error)
 }
 
 pub(super) fn damaged(cause: impl Display) -> io::Error {
-    let error = with_hint(format!("it is corrupt: {cause}"), AGAIN);
+    let error = Problem::new(format!("it is corrupt: {cause}"), AGAIN);
     io::Error::new(io::ErrorKind::InvalidData, error)
 }
 

@@ -7,11 +7,11 @@ use std::ops::Bound;
 
 use anyhow::{Context, Result};
 
-use super::path;
 use super::read::Tally;
 use super::select::Selection;
 use super::stage::Stage;
 use crate::limits::{MEMBERS, NESTING};
+use crate::path;
 use crate::report::with_hint;
 
 /// As many links as Linux follows in one path.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 mod codec;
 mod links;
-pub mod path;
+pub mod names;
 mod pipe;
 mod publish;
 pub(crate) mod read;

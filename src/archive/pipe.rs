@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, Scope};
 
 use super::codec::{cut_short, damaged};
+use crate::report::Problem;
 
 pub(super) const CHUNK: usize = 256 << 10;
 /// Chunks that a lone part may decode ahead.
@@ -30,8 +31,8 @@ pub(super) struct Part<'a> {
 #[derive(Default)]
 struct Chunk(Vec<u8>, usize);
 
-/// Spent buffers. Reusing them spares a page fault for every page decoded.
-type Spares = Arc<Mutex<Vec<Vec<u8>>>>;
+/// Spent buffers. Reusing them saves a page fault for every page decoded.
+type BufferPool = Arc<Mutex<Vec<Vec<u8>>>>;
 
 struct Running {
     start: u64,
@@ -47,7 +48,7 @@ pub(super) struct Pipe<'scope, 'env> {
     running: VecDeque<Running>,
     width: usize,
     depth: usize,
-    spares: Spares,
+    pool: BufferPool,
     chunk: Chunk,
     used: usize,
     position: u64,
@@ -73,7 +74,7 @@ pub(super) fn with<T>(parts: Vec<Part>, reader: impl FnOnce(&mut Pipe) -> T) -> 
             running: VecDeque::new(),
             width,
             depth,
-            spares: Spares::default(),
+            pool: BufferPool::default(),
             chunk: Chunk::default(),
             used: 0,
             position: 0,
@@ -81,11 +82,11 @@ pub(super) fn with<T>(parts: Vec<Part>, reader: impl FnOnce(&mut Pipe) -> T) -> 
     })
 }
 
-fn decode(open: Open, spares: &Spares, chunks: &SyncSender<io::Result<Chunk>>) -> io::Result<()> {
-    let mut decoder = open().map_err(io::Error::other)?;
+fn decode(open: Open, pool: &BufferPool, chunks: &SyncSender<io::Result<Chunk>>) -> io::Result<()> {
+    let mut decoder = open().map_err(|error| io::Error::other(Problem::of(&error)))?;
     loop {
-        let spare = spares.lock().ok().and_then(|mut spares| spares.pop());
-        let mut buffer = spare.unwrap_or_else(|| vec![0; CHUNK]);
+        let reused = pool.lock().ok().and_then(|mut pool| pool.pop());
+        let mut buffer = reused.unwrap_or_else(|| vec![0; CHUNK]);
         let mut filled = 0;
         while filled < CHUNK {
             match decoder.read(&mut buffer[filled..])? {
@@ -153,9 +154,9 @@ impl Pipe<'_, '_> {
             && let Some(part) = self.waiting.pop_front()
         {
             let (sender, chunks) = sync_channel(self.depth);
-            let spares = self.spares.clone();
+            let pool = self.pool.clone();
             thread::Builder::new().spawn_scoped(self.scope, move || {
-                if let Err(error) = decode(part.open, &spares, &sender) {
+                if let Err(error) = decode(part.open, &pool, &sender) {
                     let _ = sender.send(Err(error));
                 }
             })?;
@@ -168,10 +169,10 @@ impl Pipe<'_, '_> {
     }
 
     fn recycle(&self, Chunk(buffer, _): Chunk) {
-        if let Ok(mut spares) = self.spares.lock()
+        if let Ok(mut pool) = self.pool.lock()
             && !buffer.is_empty()
         {
-            spares.push(buffer);
+            pool.push(buffer);
         }
     }
 

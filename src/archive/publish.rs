@@ -6,13 +6,12 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::pipe::CHUNK;
 use crate::report::with_hint;
 
 const HIDDEN: &str = ".accel-unpack";
@@ -159,15 +158,5 @@ fn same(staged: &Path, other: &Path, present: &Metadata) -> io::Result<bool> {
     if ours.is_symlink() {
         return Ok(fs::read_link(staged)? == fs::read_link(other)?);
     }
-    let mut ours = BufReader::with_capacity(CHUNK, File::open(staged)?);
-    let (mut other, mut theirs) = (File::open(other)?, Vec::new());
-    while let data @ [_, ..] = ours.fill_buf()? {
-        theirs.resize(data.len(), 0);
-        other.read_exact(&mut theirs)?;
-        if data != theirs {
-            return Ok(false);
-        }
-        ours.consume(theirs.len());
-    }
-    Ok(true)
+    crate::file::same_bytes(staged, other)
 }

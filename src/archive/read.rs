@@ -12,7 +12,7 @@ use super::pipe::{self, Part};
 use super::zipped::Zip;
 use super::{Member, tarball, xz};
 use crate::limits::{self, Limit};
-use crate::report::with_hint;
+use crate::report::{Problem, with_hint};
 
 pub(crate) use super::pipe::read_buffered;
 
@@ -230,7 +230,7 @@ pub(super) fn refused(what: &str) -> impl BufRead + use<> {
     impl Read for Refused {
         fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
             let message = format!("it is {}, which is never unpacked", self.0);
-            Err(io::Error::other(with_hint(message, "exclude it")))
+            Err(io::Error::other(Problem::new(message, "exclude it")))
         }
     }
     io::BufReader::new(Refused(what.to_owned()))

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use glob::{MatchOptions, Pattern};
 
-use super::{Options, path};
+use super::{Options, names};
+use crate::path;
 use crate::report::with_hint;
 use crate::text;
 
@@ -25,7 +26,7 @@ pub(crate) struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
-        let prefix = |prefix: &str| path::normalise(prefix.trim_start_matches('/').as_bytes());
+        let prefix = |prefix: &str| names::normalise(prefix.trim_start_matches('/').as_bytes());
         Ok(Self {
             options,
             strip_prefix: prefix(options.strip_prefix).context("the prefix to strip is wrong")?,

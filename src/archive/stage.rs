@@ -13,8 +13,9 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::publish::{Workspace, create_folder};
 use super::read::Tally;
-use super::{Kind, Member, path};
+use super::{Kind, Member, names};
 use crate::limits::MEMBERS;
+use crate::path;
 use crate::report::with_hint;
 
 /// Runs of zeros this long are left as holes.
@@ -109,9 +110,9 @@ impl Stage {
     /// links, from this archive or another, leads out.
     pub(super) fn symlink(&mut self, path: &str, place: &str, spelling: &str) -> Result<()> {
         self.make_way(path)?;
-        let target = match path::follow_plainly(path, spelling) {
+        let target = match names::follow_plainly(path, spelling) {
             Some(reached) if reached == place => spelling.to_owned(),
-            _ => path::relative(path, place),
+            _ => names::relative(path, place),
         };
         let made = std::os::unix::fs::symlink(&target, self.workspace.tree.join(path));
         made.map_err(|error| cannot_write(path, error))?;

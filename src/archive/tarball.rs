@@ -11,7 +11,7 @@ use super::codec::{cut_short, damaged};
 use super::pipe::{CHUNK, Pipe};
 use super::read::{Budget, Each, refused};
 use super::sparse::Sparse;
-use super::{Kind, Member, path};
+use super::{Kind, Member, names};
 use crate::limits::LINE_LENGTH;
 use crate::report::with_hint;
 
@@ -104,14 +104,14 @@ fn ensure_tar(start: &[u8]) -> Result<()> {
 }
 
 fn describe(entry: &Entry<impl Read>, name: &[u8]) -> Result<Member> {
-    let path = path::normalise(name)?;
+    let path = names::normalise(name)?;
     let target = entry.link_name_bytes().unwrap_or_default();
     let in_link = || format!("at link `{path}`");
     let kind = match entry.header().entry_type() {
         EntryType::Directory => Kind::Directory,
         EntryType::Regular if name.ends_with(b"/") => Kind::Directory,
-        EntryType::Symlink => Kind::Symlink(path::text(&target).with_context(in_link)?),
-        EntryType::Link => Kind::HardLink(path::normalise(&target).with_context(in_link)?),
+        EntryType::Symlink => Kind::Symlink(names::text(&target).with_context(in_link)?),
+        EntryType::Link => Kind::HardLink(names::normalise(&target).with_context(in_link)?),
         _ => Kind::File,
     };
     let is_file = kind == Kind::File;
@@ -161,7 +161,7 @@ impl Read for Headers<'_, '_, '_> {
             // A whole tarball ends with a block of zeros, so the crate never sees the end.
             Ok(0) if !buffer.is_empty() => Err(cut_short()),
             Ok(count) if count as u64 > self.allowance.get() => {
-                Err(io::Error::other(LINE_LENGTH.exceeded(self.longest_header)))
+                Err(io::Error::other(LINE_LENGTH.problem(self.longest_header)))
             }
             other => other,
         };

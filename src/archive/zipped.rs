@@ -13,7 +13,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::codec::{INPUT_BUFFER, damaged, explain};
 use super::pipe::{self, CHUNK, Part};
 use super::read::{Budget, Each, Tally, refused};
-use super::{Kind, Member, path};
+use super::{Kind, Member, names};
 use crate::limits::INDEX_SIZE;
 use crate::report::with_hint;
 
@@ -94,14 +94,14 @@ impl Zip {
 fn describe(file: &mut ZipFile<impl Read>) -> Result<Member> {
     // Many tools write UTF-8 names without setting the flag that says so.
     let name = str::from_utf8(file.name_raw()).unwrap_or(file.name());
-    let path = path::normalise(name.as_bytes())?;
+    let path = names::normalise(name.as_bytes())?;
     let kind = if name.ends_with('/') {
         Kind::Directory
     } else if file.is_symlink() {
         let mut target = Vec::new();
-        let mut content = Checked(&mut *file).take(path::LONGEST as u64 + 1);
+        let mut content = Checked(&mut *file).take(names::LONGEST as u64 + 1);
         content.read_to_end(&mut target)?;
-        Kind::Symlink(path::text(&target)?)
+        Kind::Symlink(names::text(&target)?)
     } else {
         Kind::File
     };

@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use serde::Deserialize;
 
-use crate::bundle::extend;
-use crate::repo::{self, Reply};
+use crate::bazel::{self, Reply, extend};
 use crate::report::{self, with_hint};
 use crate::text;
 
@@ -33,13 +32,13 @@ struct Envelope {
 #[serde(rename_all = "snake_case")]
 enum Request {
     // From repository rules, which read a reply.
-    Unpack(repo::unpack::Request),
-    Targets(repo::package::Request),
-    Hub(repo::hub::Request),
-    Wheels(repo::wheels::Request),
+    Unpack(bazel::unpack::Request),
+    Targets(bazel::package::Request),
+    Hub(bazel::hub::Request),
+    Wheels(bazel::wheels::Request),
     // From actions, which write `out`.
-    InstallWheel(repo::wheels::install::Request),
-    Agree(extend::Agree),
+    InstallWheel(bazel::wheels::install::Request),
+    CopyIdentical(extend::CopyIdentical),
     Extend(extend::Extend),
     Check(Check),
 }
@@ -81,12 +80,12 @@ fn check(request: Check) -> Result<()> {
 fn answer(request: Request) -> Result<Option<Reply>> {
     let no_reply = |()| None;
     match request {
-        Request::Unpack(request) => repo::unpack::answer(request).map(Some),
-        Request::Targets(request) => repo::package::answer(request).map(Some),
-        Request::Hub(request) => repo::hub::answer(request).map(Some),
-        Request::Wheels(request) => repo::wheels::answer(request).map(Some),
-        Request::InstallWheel(request) => repo::wheels::install::run(request).map(no_reply),
-        Request::Agree(request) => extend::agree(request).map(no_reply),
+        Request::Unpack(request) => bazel::unpack::answer(request).map(Some),
+        Request::Targets(request) => bazel::package::answer(request).map(Some),
+        Request::Hub(request) => bazel::hub::answer(request).map(Some),
+        Request::Wheels(request) => bazel::wheels::answer(request).map(Some),
+        Request::InstallWheel(request) => bazel::wheels::install::run(request).map(no_reply),
+        Request::CopyIdentical(request) => extend::copy_identical(request).map(no_reply),
         Request::Extend(request) => extend::extend(request).map(no_reply),
         Request::Check(request) => check(request).map(no_reply),
     }

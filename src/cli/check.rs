@@ -5,11 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::check::{self, Graph, Options, Verdict, Version};
 use crate::elf::Cpu;
-use crate::lock::Lock;
+use crate::gpu;
+use crate::model::Lock;
 use crate::report;
-use crate::vendor::gfx;
+use crate::runtime::check::{self, Graph, Options, Verdict, Version};
+use crate::runtime::host::Host;
+use crate::sdk;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,7 +55,7 @@ impl Args {
     /// Checks, and prints nothing.
     pub fn verdict(&self) -> Result<Verdict> {
         let lock = self.lock.as_deref().map(Lock::require).transpose()?;
-        let manifest = lock.as_ref().and_then(|it| it.manifest.clone());
+        let manifest = lock.as_ref().and_then(|lock| lock.manifest.clone());
         let manifest = manifest.unwrap_or_default();
         let ceiling = |flag: &Option<Version>, locked: &Option<String>| match (flag, locked) {
             (None, Some(text)) => (text.parse().map(Some))
@@ -62,19 +64,21 @@ impl Args {
             _ => Ok(flag.clone()),
         };
         let targets = if self.gfx.is_empty() {
-            manifest.gfx()
+            manifest.gpu_targets()
         } else {
             &self.gfx
         };
         let runtime = &manifest.runtime;
+        let mut host = Host::of(runtime);
+        host.added.extend_from_slice(&self.host);
         let options = Options {
             cpu: self.cpu,
-            gfx: targets
+            gpu_targets: targets
                 .iter()
-                .map(|it| gfx::normalise(it))
+                .map(|target| gpu::normalise(target))
                 .collect::<Result<_>>()?,
-            host: [&self.host[..], &runtime.host].concat(),
-            include: runtime.include.clone(),
+            host,
+            rules: sdk::rules(runtime),
             max_glibc: ceiling(&self.max_glibc, &runtime.max_glibc)?,
             max_glibcxx: ceiling(&self.max_glibcxx, &runtime.max_glibcxx)?,
             lock,

@@ -1,6 +1,7 @@
 //! The command line: one file a command, each of which parses, calls and prints.
 
 use std::process::ExitCode;
+use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
@@ -9,25 +10,11 @@ use crate::report;
 
 mod bazel;
 mod check;
-#[cfg(feature = "lock")]
-mod completions;
-#[cfg(feature = "lock")]
-mod diff;
-#[cfg(feature = "lock")]
-mod import;
-#[cfg(feature = "lock")]
-mod init;
-#[cfg(feature = "lock")]
-mod lock;
-#[cfg(feature = "lock")]
-mod mirror;
+#[cfg_attr(not(feature = "lock"), path = "without_locking.rs")]
+mod locking;
 mod patch;
-#[cfg(feature = "lock")]
-mod sbom;
 mod unpack;
 mod wheels;
-#[cfg(feature = "lock")]
-mod why;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,28 +36,20 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    #[cfg(feature = "lock")]
-    Init(init::Args),
-    #[cfg(feature = "lock")]
-    Import(import::Args),
-    #[cfg(feature = "lock")]
-    Lock(lock::Args),
-    #[cfg(feature = "lock")]
-    Why(why::Args),
-    #[cfg(feature = "lock")]
-    Diff(diff::Args),
-    #[cfg(feature = "lock")]
-    Mirror(mirror::Args),
-    #[cfg(feature = "lock")]
-    Sbom(sbom::Args),
+    #[command(flatten)]
+    Locking(locking::Command),
     Unpack(unpack::Args),
     Patch(patch::Args),
     Check(check::Args),
     Wheels(wheels::Args),
-    #[cfg(feature = "lock")]
-    Completions(completions::Args),
+
     #[command(hide = true)]
     Bazel(bazel::Args),
+}
+
+/// Keeps an error's hint when clap prints it.
+fn parsed<T: FromStr<Err = anyhow::Error>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error| report::explain(&error))
 }
 
 fn run(command: Command) -> Result<ExitCode> {
@@ -80,26 +59,12 @@ fn run(command: Command) -> Result<ExitCode> {
             .with_context(|| format!("cannot enter BUILD_WORKING_DIRECTORY {folder:?}"))?;
     }
     match command {
-        #[cfg(feature = "lock")]
-        Command::Init(args) => init::run(args),
-        #[cfg(feature = "lock")]
-        Command::Import(args) => import::run(args),
-        #[cfg(feature = "lock")]
-        Command::Lock(args) => lock::run(args),
-        #[cfg(feature = "lock")]
-        Command::Why(args) => why::run(args),
-        #[cfg(feature = "lock")]
-        Command::Diff(args) => diff::run(args),
-        #[cfg(feature = "lock")]
-        Command::Mirror(args) => mirror::run(args),
-        #[cfg(feature = "lock")]
-        Command::Sbom(args) => sbom::run(args),
+        Command::Locking(command) => command.run(),
         Command::Unpack(args) => unpack::run(args),
         Command::Patch(args) => patch::run(args),
         Command::Check(args) => check::run(args),
         Command::Wheels(args) => wheels::run(args),
-        #[cfg(feature = "lock")]
-        Command::Completions(args) => completions::run(args),
+
         Command::Bazel(args) => bazel::run(args),
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use crate::archive::{self, Options};
-use crate::vendor::gfx;
+use crate::gpu;
 use crate::wheel::install;
 use crate::{report, text};
 
@@ -42,14 +42,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let chosen = args.gfx.iter().map(|target| gfx::normalise(target));
+    let chosen = args.gfx.iter().map(|target| gpu::normalise(target));
     let chosen = chosen.collect::<Result<Vec<_>>>()?;
     let offered = Mutex::new(BTreeSet::new());
     let keep = |path: &str| {
-        if let (Some(target), Ok(mut offered)) = (gfx::target_of(path), offered.lock()) {
+        if let (Some(target), Ok(mut offered)) = (gpu::target_of(path), offered.lock()) {
             offered.insert(target.to_owned());
         }
-        gfx::keeps(&chosen, path)
+        gpu::keeps(&chosen, path)
     };
     let options = Options {
         strip_prefix: args.strip_prefix.as_deref().unwrap_or_default(),

@@ -6,13 +6,15 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
+use super::parsed;
 use crate::net::{self, Client};
 use crate::report;
+use crate::sdk::rocm::built_for;
+use crate::sdk::rocm::jax::{self, Fallback, Found, Jaxlib, Origin, Query, Search};
+use crate::wheel::built_for::BuiltFor;
 use crate::wheel::github::{self, Answers, Repository};
-use crate::wheel::jax::{self, Fallback, Found, Jaxlib, Origin, Query, Search};
 use crate::wheel::offer::{Downloads, Offer};
 use crate::wheel::tags::{Platform, Python};
-use crate::wheel::version::Rocm;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,14 +28,14 @@ GITHUB_TOKEN raises GitHub's rate limit and opens private repositories.";
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The version of jaxlib to match
-    #[arg(long, value_name = "VERSION")]
+    #[arg(long, value_name = "VERSION", value_parser = parsed::<Jaxlib>)]
     jaxlib: Jaxlib,
     /// The Python version, such as 3.12, 3.12.4 or 3.13-ft
-    #[arg(long, value_name = "VERSION")]
+    #[arg(long, value_name = "VERSION", value_parser = parsed::<Python>)]
     python: Python,
     /// The ROCm version, or its first parts [default: the highest that has a pair]
-    #[arg(long, value_name = "VERSION")]
-    rocm: Option<Rocm>,
+    #[arg(long, value_name = "VERSION", value_parser = |text: &str| built_for(text).map_err(|error| report::explain(&error)))]
+    rocm: Option<BuiltFor>,
     /// Take this release and no other
     #[arg(long)]
     tag: Option<String>,
@@ -41,7 +43,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "newest")]
     fallback: Fallback,
     /// The platform tag that the wheels must run on
-    #[arg(long, value_name = "TAG", default_value = Platform::DEFAULT)]
+    #[arg(long, value_name = "TAG", default_value = Platform::DEFAULT, value_parser = parsed::<Platform>)]
     platform: Platform,
     /// Look in this folder first
     #[arg(long, value_name = "DIR")]
@@ -93,7 +95,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         query: &Query {
             jaxlib: args.jaxlib,
             python: args.python,
-            rocm: args.rocm.unwrap_or_default(),
+            rocm: args.rocm.map_or_else(|| built_for(""), Ok)?,
             platform: args.platform,
             tag: args.tag.filter(|tag| !tag.is_empty()),
             fallback: args.fallback,

@@ -32,11 +32,11 @@ impl Cpu {
         }
     }
 
-    /// Debian's name for it.
-    pub fn arch(self) -> &'static str {
+    /// Its `e_machine`.
+    pub fn machine(self) -> u16 {
         match self {
-            Self::X86_64 => "amd64",
-            Self::Aarch64 => "arm64",
+            Self::X86_64 => elf::EM_X86_64.0,
+            Self::Aarch64 => elf::EM_AARCH64.0,
         }
     }
 

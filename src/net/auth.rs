@@ -6,12 +6,13 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::netrc::Netrc;
 use super::url::{Url, in_domain};
 use super::{Headers, variable};
+use crate::report::Problem;
 use crate::report::with_hint;
 
 pub struct Credentials {
@@ -60,7 +61,7 @@ impl Credentials {
             }
         }
         let netrc = self.netrc.get_or_init(Netrc::load).as_ref();
-        let netrc = netrc.map_err(|error| anyhow!("{error:#}"))?;
+        let netrc = netrc.map_err(Problem::of)?;
         let default = || netrc.login(None).filter(|_| !foreign);
         let login = netrc.login(Some(url.host())).or_else(default);
         Ok(login.map(header).unwrap_or_default())

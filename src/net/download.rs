@@ -10,7 +10,6 @@ use anyhow::{Context, Result, anyhow};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::progress::Progress;
 use super::retry::Failure;
 use super::store::{Store, measure};
 use super::url::{Url, redact};
@@ -22,6 +21,13 @@ use crate::{limits, text};
 const OVERRUN: u64 = 16 << 20;
 const CHANGED: &str = "the file was damaged on the way or republished: try again, and if a lock \
                        pins it, run `accel-repo lock --update` or use a mirror of the old file";
+
+/// Hears how a batch of downloads advances.
+pub trait Progress: Sync {
+    fn files(&self, done: usize, all: usize);
+    /// One file's count of bytes has changed; it falls when an attempt starts over.
+    fn bytes(&self, before: u64, now: u64);
+}
 
 #[derive(PartialEq)]
 enum OnError {
@@ -35,36 +41,42 @@ impl Client {
         self.fetch(download, &self.store, &mut |_| {})
     }
 
-    /// Downloads in parallel, with progress on a terminal, and passes each file to `then`.
+    /// Downloads in parallel, and passes each file to `then`.
     /// The results are in the order of `downloads`; a missing file is an error.
     pub fn download_all<T: Send>(
         &self,
         downloads: &[Download],
+        progress: &dyn Progress,
         then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let results = self.fetch_all(downloads, &self.store, OnError::Stop, then)?;
+        let results = self.fetch_all(downloads, progress, &self.store, OnError::Stop, then)?;
         results.into_iter().collect()
     }
 
     /// Fills `folder` so that it can be Bazel's `--repository_cache`, and returns each file's size.
     /// A file that cannot be had does not keep the others out.
-    pub fn mirror(&self, downloads: &[Download], folder: &Path) -> Result<Vec<Result<u64>>> {
+    pub fn mirror(
+        &self,
+        downloads: &[Download],
+        progress: &dyn Progress,
+        folder: &Path,
+    ) -> Result<Vec<Result<u64>>> {
         let store = Store::new(folder.to_owned());
         // A folder that cannot be written is one error, not one for each file.
         store.prepare()?;
-        self.fetch_all(downloads, &store, OnError::Continue, |_, file| {
-            store.adopt(file).map(|()| file.size)
+        self.fetch_all(downloads, progress, &store, OnError::Continue, |_, file| {
+            store.copy_in(file).map(|()| file.size)
         })
     }
 
     fn fetch_all<T: Send>(
         &self,
         downloads: &[Download],
+        progress: &dyn Progress,
         store: &Store,
         on_error: OnError,
         then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
     ) -> Result<Vec<Result<T>>> {
-        let progress = Progress::new(downloads);
         let one = |index: usize| {
             let download = &downloads[index];
             let mut counted = 0;

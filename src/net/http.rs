@@ -17,7 +17,7 @@ use super::retry::Failure;
 use super::url::Url;
 use super::{Headers, variable};
 use crate::limits;
-use crate::report::with_hint;
+use crate::report::{self, Problem, with_hint};
 
 /// The only headers of the caller's that follow a redirect to another origin.
 const HARMLESS: [&str; 2] = ["accept", "range"];
@@ -67,13 +67,20 @@ impl Answer {
                 }
                 Failure::Transient(anyhow!(message), wait)
             }
-            401 | 403 => Failure::Refused(with_hint(
-                message,
-                format!(
-                    "check the login for `{}` in ~/.netrc, or pass --credential-helper",
-                    self.url.host()
-                ),
-            )),
+            401 | 403 => {
+                let host = self.url.host();
+                let hint = format!(
+                    "check the login for `{host}` in ~/.netrc, or pass --credential-helper"
+                );
+                let kind = (self.status == 403).then_some(report::ErrorKind::Forbidden);
+                Failure::Refused(
+                    Problem {
+                        kind,
+                        ..Problem::new(message, hint)
+                    }
+                    .into(),
+                )
+            }
             407 => Failure::Refused(with_hint(message, PROXY_LOGIN)),
             _ => Failure::Refused(anyhow!(message)),
         })

@@ -14,15 +14,16 @@ mod auth;
 mod download;
 mod http;
 mod netrc;
-mod progress;
+
 mod proxy;
 mod retry;
 mod rewrite;
 mod store;
-mod url;
+pub mod url;
 
+pub use download::Progress;
 use http::Http;
-pub use retry::Unreachable;
+
 use retry::{Failure, Retrier};
 use rewrite::Rewriter;
 use store::Store;
@@ -120,7 +121,7 @@ impl Client {
 
     fn exchange(&self, url: &str, headers: &[(String, String)], read: bool) -> Result<Response> {
         let asked = Url::parse(url)?;
-        let mut unwelcome = None;
+        let mut error_response = None;
         let result = self
             .retrier
             .run(&self.rewriter.apply(&[url.to_owned()])?, |mirror| {
@@ -142,13 +143,13 @@ impl Client {
                 let Some(failure) = failure else {
                     return Ok(response);
                 };
-                unwelcome = Some(response);
+                error_response = Some(response);
                 Err(failure)
             });
         match result {
             Ok(Some(response)) => Ok(response),
-            Ok(None) => unwelcome.with_context(|| format!("{asked} does not exist")),
-            Err(error) => unwelcome.ok_or(error),
+            Ok(None) => error_response.with_context(|| format!("{asked} does not exist")),
+            Err(error) => error_response.ok_or(error),
         }
     }
 

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use crate::report::with_hint;
 
 #[derive(Default)]
-pub struct Netrc(Vec<Entry>);
+pub struct Netrc(Vec<Machine>);
 
 #[derive(Default)]
-struct Entry {
+struct Machine {
     /// `None` for the `default` entry.
     machine: Option<String>,
     login: String,
@@ -34,7 +34,7 @@ impl Netrc {
     /// Errors quote nothing, since any word may be a password.
     fn parse(mut rest: &str) -> Result<Self> {
         let text = rest;
-        let mut entries: Vec<Entry> = Vec::new();
+        let mut entries: Vec<Machine> = Vec::new();
         loop {
             rest = rest.trim_start();
             if rest.starts_with('#') {
@@ -55,10 +55,10 @@ impl Netrc {
             };
             let mut value = || word(&mut rest).ok_or_else(malformed);
             match (keyword.to_ascii_lowercase().as_str(), entries.last_mut()) {
-                ("default", _) => entries.push(Entry::default()),
-                ("machine", _) => entries.push(Entry {
+                ("default", _) => entries.push(Machine::default()),
+                ("machine", _) => entries.push(Machine {
                     machine: Some(value()?.to_ascii_lowercase()),
-                    ..Entry::default()
+                    ..Machine::default()
                 }),
                 ("login" | "user", Some(entry)) => entry.login = value()?,
                 ("password", Some(entry)) => entry.password = value()?,

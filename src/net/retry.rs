@@ -5,10 +5,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result};
 
 use super::url::Url;
-use crate::{limits, report};
+use crate::limits;
+use crate::report::{self, ErrorKind, Problem};
 
 /// A server that asks for a longer pause is given up on.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
@@ -24,18 +25,6 @@ pub enum Failure {
     /// The fault is on this machine, so no mirror can help.
     Local(Error),
 }
-
-/// The cause, found by `Error::is`, when no mirror gave a lasting answer, as on a machine offline.
-#[derive(Debug)]
-pub struct Unreachable(String);
-
-impl std::fmt::Display for Unreachable {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unreachable {}
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -112,27 +101,24 @@ impl Retrier {
             .any(|m| matches!(m.1, Some(Failure::Refused(_))));
         let mut failures = Vec::new();
         for (url, last) in mirrors {
-            let text = match last {
+            let error = match last {
                 None => continue,
-                Some(Failure::Missing) => "there is no such file".to_owned(),
-                Some(Failure::Refused(error) | Failure::Local(error)) => format!("{error:#}"),
+                Some(Failure::Missing) => Error::msg("there is no such file"),
+                Some(Failure::Refused(error) | Failure::Local(error)) => error,
                 Some(Failure::Transient(error, _)) => {
                     let before = self.health().insert(url.origin(), Health::Down);
-                    let text = format!("{error:#}");
                     if missing && !refused && before != Some(Health::Down) {
-                        report::warn(format_args!("skipping {url}: {}", split_hint(&text).0));
+                        report::warn(format_args!("skipping {url}: {error:#}"));
                     }
-                    text
+                    error
                 }
             };
-            failures.push((url, text));
+            failures.push((url, Problem::of(&error)));
         }
-        if missing && !refused {
-            Ok(None)
-        } else if refused {
-            Err(summary(&failures))
-        } else {
-            Err(Unreachable(summary(&failures).to_string()).into())
+        match (refused, missing) {
+            (true, _) => Err(summary(&failures).into()),
+            (false, true) => Ok(None),
+            (false, false) => Err(summary(&failures).with_kind(ErrorKind::Unreachable).into()),
         }
     }
 }
@@ -153,19 +139,15 @@ fn backoff(round: u64) -> Duration {
         .min(LONGEST_PAUSE)
 }
 
-fn split_hint(text: &str) -> (&str, Option<&str>) {
-    let parts = text.split_once("\n\nhint: ");
-    parts.map_or((text, None), |(cause, hint)| (cause, Some(hint)))
-}
-
-/// Each mirror with its fault, then the first remedy.
-fn summary(failures: &[(&Url, String)]) -> Error {
-    let lines = failures
-        .iter()
-        .map(|(url, text)| format!("cannot download {url}\n  {}", split_hint(text).0));
-    let message = lines.collect::<Vec<_>>().join("\n  ");
-    match failures.iter().find_map(|(_, text)| split_hint(text).1) {
-        Some(hint) => report::with_hint(message, hint),
-        None => anyhow!(message),
+/// Each mirror with its fault, and the first remedy and kind among them.
+fn summary(failures: &[(&Url, Problem)]) -> Problem {
+    let lines =
+        (failures.iter()).map(|(url, problem)| format!("cannot download {url}\n  {problem}"));
+    Problem {
+        message: lines.collect::<Vec<_>>().join("\n  "),
+        hint: failures
+            .iter()
+            .find_map(|(_, problem)| problem.hint.clone()),
+        kind: failures.iter().find_map(|(_, problem)| problem.kind),
     }
 }

@@ -45,10 +45,10 @@ impl Store {
     }
 
     fn path(&self, sha256: &str) -> Result<PathBuf> {
-        let valid = sha256.len() == 64 && sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
-        ensure!(valid, "`{sha256}` is not a SHA-256 hash");
+        let sha256 =
+            text::sha256(sha256).with_context(|| format!("`{sha256}` is not a SHA-256 hash"))?;
         let folder = self.root.join("content_addressable/sha256");
-        Ok(folder.join(sha256.to_ascii_lowercase()).join("file"))
+        Ok(folder.join(sha256).join("file"))
     }
 
     /// The entry, if it is there and whole.
@@ -89,7 +89,7 @@ impl Store {
     }
 
     /// Copies in a file from elsewhere. A link would share any later damage.
-    pub fn adopt(&self, file: &Downloaded) -> Result<()> {
+    pub fn copy_in(&self, file: &Downloaded) -> Result<()> {
         if file.path == self.path(&file.sha256)? {
             return Ok(());
         }

@@ -3,10 +3,12 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{
+    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode, utf8_percent_encode,
+};
 
 use crate::report::with_hint;
 
@@ -19,6 +21,34 @@ const UNSAFE: &AsciiSet = &CONTROLS
     .add(b'\\')
     .add(b'^')
     .add(b'`');
+
+const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// `+` and `~` stay, as Debian's file names have them.
+const PATH: &AsciiSet = &COMPONENT.remove(b'/').remove(b'~').remove(b'+');
+const SECRETS: &str =
+    "put credentials in ~/.netrc, where Bazel finds them too, or use `--credential-helper`";
+
+/// Makes any text one component of a URL's path.
+pub fn encode_component(text: &str) -> String {
+    utf8_percent_encode(text, COMPONENT).to_string()
+}
+
+pub fn encode_path(path: &[u8]) -> String {
+    percent_encode(path, PATH).to_string()
+}
+
+/// The `file://` URL of an absolute path.
+pub fn of_path(path: &Path) -> String {
+    format!("file://{}", encode_path(path.as_os_str().as_bytes()))
+}
+
+/// The decoded last component of a URL's path.
+pub fn file_name(url: &str) -> String {
+    let path = url.split(['?', '#']).next().unwrap_or(url);
+    percent_decode_str(crate::path::base_name(path))
+        .decode_utf8_lossy()
+        .into_owned()
+}
 
 /// An absolute URL. It displays without its user, password and query, which may be secrets.
 #[derive(Clone, PartialEq)]
@@ -65,6 +95,46 @@ impl Url {
                 "write https://HOST/PATH, http://HOST/PATH or file:///PATH",
             )
         })
+    }
+
+    /// A URL that a lock may hold: one with no credentials. The error does not repeat them.
+    pub fn parse_public(text: &str) -> Result<Self> {
+        let shown = redact(text);
+        if shown.split('?').next() != text.split('?').next() {
+            let message =
+                format!("the URL {shown} holds credentials, which the lock would publish");
+            return Err(with_hint(message, SECRETS));
+        }
+        Self::split(text)
+            .filter(|_| !text.contains(char::is_control))
+            .ok_or_else(|| {
+                with_hint(
+                    format!("`{shown}` is not a URL"),
+                    "start it with https://, http:// or file:///",
+                )
+            })
+    }
+
+    /// A URL that a person configures. It may not have a query either, which is where tokens go.
+    pub fn parse_setting(text: &str) -> Result<Self> {
+        let url = Self::parse_public(text)?;
+        if text.contains('?') {
+            let message = format!("the URL {url} has a query, which the lock would publish");
+            return Err(with_hint(message, SECRETS));
+        }
+        Ok(url)
+    }
+
+    /// A configured URL that paths are appended to.
+    pub fn parse_base(text: &str) -> Result<Self> {
+        let url = Self::parse_setting(text)?;
+        if text.contains('#') {
+            return Err(with_hint(
+                format!("the URL {url} has a fragment"),
+                "remove it, or write `#` as `%23`",
+            ));
+        }
+        Ok(url)
     }
 
     fn split(text: &str) -> Option<Self> {

@@ -7,10 +7,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::link;
-use super::offer::{self, Asset};
+use super::offer::Asset;
 use crate::limits;
-use crate::net::{Client, Response, Url};
+use crate::net::{Client, Response, Url, url};
 use crate::report::with_hint;
 
 pub const DEFAULT_API_URL: &str = "https://api.github.com";
@@ -63,7 +62,7 @@ impl ApiRelease {
                 .collect(),
             sha256: asset
                 .digest
-                .and_then(|digest| offer::sha256(digest.strip_prefix("sha256:")?)),
+                .and_then(|digest| crate::text::sha256(digest.strip_prefix("sha256:")?)),
         });
         (!self.draft).then(|| Release {
             tag: self.tag_name,
@@ -92,10 +91,11 @@ pub fn validate(name: &str, api_url: &str) -> Result<()> {
     {
         return Err(with_hint(
             format!("`{name}` is not a GitHub repository"),
-            "name its owner and itself, as in `ROCm/rocm-jax`",
+            "write it as `OWNER/REPO`",
         ));
     }
-    link::validate_base(api_url)
+    Url::parse_base(api_url)
+        .map(drop)
         .context("the URL of GitHub's API, such as `https://HOST/api/v3`, is wrong")
 }
 
@@ -188,7 +188,11 @@ impl Repository {
         tag: &str,
     ) -> Result<Option<Release>> {
         if !answers.tagged.contains_key(tag) {
-            let url = format!("{}/tags/{}", self.releases_url(), link::encode(tag));
+            let url = format!(
+                "{}/tags/{}",
+                self.releases_url(),
+                url::encode_component(tag)
+            );
             let found = self.get::<ApiRelease>(client, &url);
             let found = found.with_context(|| format!("cannot read {}", self.describe(tag)))?;
             let release = found.and_then(|(release, _)| release.published());

@@ -11,7 +11,8 @@ use crate::archive::read;
 use crate::archive::select::Selection;
 use crate::archive::stage::Stage;
 use crate::archive::zipped::Zip;
-use crate::archive::{Kind, Member, Options, Unpacked, path};
+use crate::archive::{Kind, Member, Options, Unpacked, names};
+use crate::path;
 use crate::report::with_hint;
 use crate::text;
 
@@ -167,7 +168,7 @@ impl Installer<'_> {
             Some(("scripts", rest)) => (path::join("bin", rest), true),
             Some(("headers", rest)) => {
                 let header = format!("include/python/{project}/{rest}");
-                (path::normalise(header.as_bytes())?, false)
+                (names::normalise(header.as_bytes())?, false)
             }
             _ => bail!("it is in none of purelib, platlib, data, scripts and headers"),
         })

@@ -1,11 +1,10 @@
-//! Python wheels: names, selection, GitHub releases, package indexes and installation.
+//! Python wheels: names, tags, package indexes, GitHub releases and installation.
 
+pub mod built_for;
 pub mod github;
+pub mod index;
 pub mod install;
-pub mod jax;
-pub mod link;
 pub mod name;
 pub mod offer;
-pub mod pin;
 pub mod tags;
 pub mod version;

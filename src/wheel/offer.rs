@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::built_for::{BuiltFor, SdkVersion};
 use super::github::{OCTETS, Repository};
 use super::name::WheelName;
-use super::version::Rocm;
 use crate::limits;
 use crate::net::{Client, Download, Downloaded, redact};
-use crate::text::base_name;
+use crate::path::base_name;
 
 /// A file that can be downloaded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,32 +32,32 @@ pub type Open<'a> = dyn FnMut(&Asset) -> Result<PathBuf> + 'a;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Offer {
     pub wheel: WheelName,
-    pub rocm: Rocm,
+    pub sdk_version: SdkVersion,
     pub asset: Asset,
     /// The wheel's path inside the asset, when that is a zip.
     pub member: Option<String>,
 }
 
 impl Offer {
-    pub fn new(asset: &Asset, member: Option<&str>) -> Result<Self> {
+    pub fn new(asset: &Asset, member: Option<&str>, wanted: &BuiltFor) -> Result<Self> {
         let wheel: WheelName = member.map_or(&*asset.name, base_name).parse()?;
         let places = match member {
             Some(path) => vec![&path[..path.len() - wheel.filename.len()], &asset.name],
             None => Vec::new(),
         };
         Ok(Self {
-            rocm: Rocm::of_wheel(&wheel, &places),
+            sdk_version: wanted.version_of(&wheel, &places),
             wheel,
             asset: asset.clone(),
             member: member.map(str::to_owned),
         })
     }
 
-    /// A warning, if it may or may not be for the `wanted` ROCm.
-    pub fn doubt(&self, wanted: &Rocm) -> Option<String> {
-        let name = &self.wheel.filename;
-        let warning = format!("{name} does not say whether it was built for ROCm {wanted}");
-        (!self.rocm.confirms(wanted)).then_some(warning)
+    /// A warning, if its names leave open whether it was built for the `wanted` version.
+    pub fn unconfirmed_version(&self, wanted: &BuiltFor) -> Option<String> {
+        let (name, BuiltFor { sdk, version, .. }) = (&self.wheel.filename, wanted);
+        let warning = format!("{name} does not say whether it was built for {sdk} {version}");
+        (!wanted.is_confirmed_by(&self.sdk_version)).then_some(warning)
     }
 
     /// How a message names it.
@@ -90,14 +90,12 @@ pub fn listing(place: &str, passed_over: &PassedOver) -> String {
 pub trait Chooser {
     type Choice;
 
-    /// The ROCm version to choose for; empty for the highest.
-    fn rocm(&self) -> &Rocm;
-
-    /// The best that `offers` allow, and the ROCm version that it was built for.
-    fn choose(&self, offers: &[Offer]) -> Option<(Self::Choice, Rocm)>;
+    fn built_for(&self) -> &BuiltFor;
+    /// The best that `offers` allow, and the SDK version that it was built for.
+    fn choose(&self, offers: &[Offer]) -> Option<(Self::Choice, SdkVersion)>;
 
     /// Why an offer is of no use, given that nothing could be chosen.
-    fn objection(&self, offer: &Offer) -> String;
+    fn reason_against(&self, offer: &Offer) -> String;
 }
 
 fn is_wheelhouse(asset: &Asset) -> bool {
@@ -123,42 +121,48 @@ fn wheels_in(zip: &Path) -> Result<Vec<String>> {
 }
 
 /// Chooses among `assets`. Zips run to gigabytes, so one is opened only while there is no choice
-/// yet, or when its name promises a better ROCm version than the choice has.
+/// yet, or when its name promises a better SDK version than the choice has.
 pub fn search<C: Chooser>(
     chooser: &C,
     assets: &[Asset],
     open: &mut Open,
 ) -> Result<Result<C::Choice, PassedOver>> {
-    let wanted = chooser.rocm();
+    let wanted = chooser.built_for();
     let (mut offers, mut passed_over, mut zips) = (Vec::new(), PassedOver::new(), Vec::new());
     let mut unusable = PassedOver::new();
     let mut add = |offers: &mut Vec<Offer>, asset: &Asset, member: Option<&str>| match Offer::new(
-        asset, member,
+        asset, member, wanted,
     ) {
         Ok(offer) => offers.push(offer),
         Err(error) => unusable.push((member.unwrap_or(&asset.name).into(), error.to_string())),
     };
     for asset in assets {
-        let rocm = Rocm::named_in(&asset.name);
+        let version = (wanted.version_in)(&asset.name);
         if asset.name.ends_with(".whl") {
             add(&mut offers, asset, None);
         } else if is_wheelhouse(asset) {
-            match rocm.conflict(wanted) {
+            match wanted.conflict(&version) {
                 Some(reason) => passed_over.push((asset.name.clone(), reason)),
-                None => zips.push((rocm, asset)),
+                None => zips.push((version, asset)),
             }
         }
     }
-    zips.sort_by_key(|(rocm, zip)| {
-        let rank = (rocm.confirms(wanted), rocm.clone(), post_number(&zip.name));
+    zips.sort_by_key(|(version, zip)| {
+        let rank = (
+            wanted.is_confirmed_by(version),
+            version.clone(),
+            post_number(&zip.name),
+        );
         (Reverse(rank), &zip.name)
     });
 
     let mut best = chooser.choose(&offers);
-    for (rocm, zip) in zips {
+    for (version, zip) in zips {
         let promising = best.as_ref().is_none_or(|(_, found)| {
-            let surer = rocm.confirms(wanted).cmp(&found.confirms(wanted));
-            surer.then(rocm.compare_known(found)).is_gt()
+            let surer = wanted
+                .is_confirmed_by(&version)
+                .cmp(&wanted.is_confirmed_by(found));
+            surer.then(version.compare_known(found)).is_gt()
         });
         if promising {
             let members = wheels_in(&open(zip)?);
@@ -169,7 +173,11 @@ pub fn search<C: Chooser>(
         }
     }
     Ok(best.map(|(choice, _)| choice).ok_or_else(|| {
-        passed_over.extend(offers.iter().map(|o| (o.label(), chooser.objection(o))));
+        passed_over.extend(
+            offers
+                .iter()
+                .map(|o| (o.label(), chooser.reason_against(o))),
+        );
         passed_over.append(&mut unusable);
         passed_over.sort();
         passed_over
@@ -220,10 +228,4 @@ impl<'a> Downloads<'a> {
             None => Ok(self.get(asset)?.sha256.clone()),
         }
     }
-}
-
-/// A SHA-256 in lower case, if `text` is one.
-pub fn sha256(text: &str) -> Option<String> {
-    let valid = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    valid.then(|| text.to_ascii_lowercase())
 }

@@ -109,19 +109,6 @@ impl Platform {
         })
     }
 
-    /// Linux on the CPU that Debian calls `arch`.
-    pub fn of_arch(arch: &str) -> Result<Self> {
-        let cpu = match arch {
-            "amd64" => "x86_64",
-            "arm64" => "aarch64",
-            "armhf" => "armv7l",
-            "i386" => "i686",
-            "ppc64el" => "ppc64le",
-            same => same,
-        };
-        format!("linux_{cpu}").parse()
-    }
-
     /// Higher is better. The oldest C library wins, since that wheel loads on the most hosts.
     fn rank(&self, tag: &str) -> Option<(u8, Reverse<(u32, u32)>)> {
         if tag == "any" {

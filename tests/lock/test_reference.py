@@ -19,12 +19,15 @@ def test_every_manifest_key_is_documented(project, table):
     assert set(re.findall(r"`\[*(\w+)\]*`", first_cells)) >= keys
 
 
-@pytest.mark.parametrize("struct", ["Lock", "LockedRelease", "LockedPackage", "LockedWheel", "Contents", "Library"])
+@pytest.mark.parametrize(
+    "struct", ["LockFile", "LockedRelease", "Artifact", "LockedWheel", "Contents", "Library", "Program"]
+)
 def test_every_lock_key_is_documented(struct):
     code = "".join(path.read_text() for path in (ROOT / "src").rglob("*.rs"))
-    [body] = re.findall(rf"Serialize.*\n(?:#.*\n)*pub struct {struct} \{{\n((?:    .*\n)+)\}}", code)
+    [body] = re.findall(rf"Serialize.*\n(?:#.*\n)*(?:pub )?struct {struct} \{{\n((?:    .*\n)+)\}}", code)
     documented = re.findall(r"`(\w+)`", LOCK.split("\n## Format\n")[1])
-    assert set(re.findall(r"pub (\w+):", body)) <= set(documented)
+    keys = re.findall(r"(?<!skip\)\])(?<!flatten\)\])\n    (?:pub )?(\w+):", "\n" + body)
+    assert keys and set(keys) <= set(documented)
 
 
 def test_the_examples_load(project):

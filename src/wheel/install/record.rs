@@ -10,7 +10,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::digest::DynDigest;
 use sha2::{Sha256, Sha384, Sha512};
 
-use crate::archive::path;
+use crate::archive::names;
 use crate::archive::read::read_buffered;
 use crate::text;
 
@@ -54,7 +54,7 @@ impl Record {
                 && !name.ends_with('/')
             {
                 let digest = Digest::parse(hash).with_context(|| format!("in the row of `{name}`"));
-                hashes.insert(path::normalise(name.as_bytes())?, digest?);
+                hashes.insert(names::normalise(name.as_bytes())?, digest?);
             }
         }
         Ok(Self(hashes))

@@ -1,0 +1,162 @@
+//! The bundle's build actions, other than editing one library.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::package_repository;
+use crate::model::Lock;
+use crate::path::{base_name, below};
+use crate::report::with_hint;
+use crate::runtime::host::Host;
+use crate::runtime::{Catalog, PackagePath, Part, Plan};
+use crate::{elf, file, sdk};
+
+/// Files of different packages that claim one path in the bundle.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CopyIdentical {
+    path: String,
+    files: Vec<PathBuf>,
+    out: PathBuf,
+}
+
+/// Copies the file, if they all have the same bytes.
+pub fn copy_identical(request: CopyIdentical) -> Result<()> {
+    let files: Vec<&Path> = request.files.iter().map(PathBuf::as_path).collect();
+    copy(first_if_identical(&request.path, &files)?, &request.out)
+}
+
+fn first_if_identical<'a>(path: &str, files: &[&'a Path]) -> Result<&'a Path> {
+    let (first, others) = files
+        .split_first()
+        .with_context(|| format!("no file for `{path}`"))?;
+    for other in others {
+        if !file::same_bytes(first, other)
+            .with_context(|| format!("cannot compare copies of `{path}`"))?
+        {
+            return Err(with_hint(
+                format!(
+                    "two packages disagree on `{path}` in the bundle:\n  {}\n  {}",
+                    first.display(),
+                    other.display()
+                ),
+                "keep only one of them in `packages`, or put the other in `exclude`",
+            ));
+        }
+    }
+    Ok(first)
+}
+
+fn make_parent(path: &Path) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    make_parent(path)?;
+    fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    make_parent(to)?;
+    fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
+    Ok(())
+}
+
+/// Adds to a bundle what a user's files need from the lock. Only an action can read those files, and
+/// an action cannot add to a folder of declared files, so the additions form a bundle inside it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Extend {
+    lock: PathBuf,
+    arch: String,
+    /// The user's libraries and programs.
+    srcs: Vec<PathBuf>,
+    /// The keys that the outer bundle has.
+    present: BTreeSet<String>,
+    /// By repository, then by path in it: where the action finds each file that it may add.
+    optional: BTreeMap<String, BTreeMap<String, PathBuf>>,
+    out: PathBuf,
+}
+
+impl Extend {
+    /// The files at or under a source, each with its path relative to that.
+    fn files(&self, source: PackagePath) -> Vec<(&str, &Path)> {
+        let ending = package_repository("", source.package, &self.arch);
+        let repositories = self
+            .optional
+            .iter()
+            .filter(|(name, _)| name.ends_with(&ending));
+        let files = repositories
+            .flat_map(|(_, files)| files)
+            .filter_map(|(path, file)| Some((below(source.path, path)?, file.as_path())));
+        files.collect()
+    }
+
+    fn write(&self, part: &Part) -> Result<()> {
+        match part {
+            Part::Library {
+                path,
+                sources,
+                edits,
+            } => {
+                let files = sources.iter().flat_map(|source| self.files(*source));
+                let file =
+                    first_if_identical(path, &files.map(|(_, file)| file).collect::<Vec<_>>())?;
+                let outer = format!("$ORIGIN/{}lib", "../".repeat(path.split('/').count()));
+                let edits = elf::Edits {
+                    add_rpath: vec![outer],
+                    ..edits.clone()
+                };
+                make_parent(&self.out.join(path))?;
+                elf::patch(file, &self.out.join(path), &edits).map(drop)
+            }
+            Part::Stub { path, stub } => write(&self.out.join(path), &stub.to_bytes()?),
+            Part::Data {
+                path,
+                sources,
+                plugins,
+            } => {
+                let mut claims: BTreeMap<String, Vec<&Path>> = BTreeMap::new();
+                for (inner, file) in sources.iter().flat_map(|source| self.files(*source)) {
+                    let path = format!("{path}/{inner}").trim_end_matches('/').to_owned();
+                    claims.entry(path).or_default().push(file);
+                }
+                claims.retain(|path, _| !plugins.contains(path));
+                claims.iter().try_for_each(|(to, files)| {
+                    copy(first_if_identical(to, files)?, &self.out.join(to))
+                })
+            }
+        }
+    }
+}
+
+/// Writes the nested bundle, and a list of its entries, which may be empty.
+pub fn extend(request: Extend) -> Result<()> {
+    let lock = Lock::load(&request.lock)?.context("the hub's lock is empty")?;
+    let runtime = lock.manifest.clone().unwrap_or_default().runtime;
+    let rules = sdk::rules(&runtime);
+    let catalog = Catalog::new(&lock, &request.arch, &Host::of(&runtime), &rules)
+        .context("the lock is not scanned")?;
+    let plan = Plan::new(catalog, &request.arch)?;
+    let mut start = Vec::new();
+    for src in &request.srcs {
+        let context = || format!("cannot read {}", src.display());
+        let mut file = File::open(src).with_context(context)?;
+        if let Some(linkage) = elf::scan(&mut file).with_context(context)? {
+            let name = src.to_string_lossy();
+            let soname = linkage.soname.as_deref().unwrap_or(base_name(&name));
+            start.extend(plan.needs_of(soname, &linkage.needed));
+        }
+    }
+    let lacking = plan.closure(start, &request.present);
+    let list: String = lacking.iter().map(|key| format!("{key}\n")).collect();
+    write(&request.out.join("added.txt"), list.as_bytes())?;
+    let mut parts = plan.parts().filter(|(key, _)| lacking.contains(*key));
+    parts.try_for_each(|(_, part)| request.write(part))
+}

@@ -1,0 +1,86 @@
+//! How the hub's BUILD files refer to rules, to package repositories and to CPUs.
+
+use serde::Deserialize;
+
+use crate::bazel::build_file::{Target, Value};
+use crate::bazel::package_repository;
+use crate::model::Arch;
+use crate::model::manifest::targets::Edits;
+
+/// The repositories' names, each as the start of a label, are the canonical ones.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Labels {
+    /// The name that users know the hub by.
+    pub hub: String,
+    /// The name of the hub's folder in Bazel's output and in runfiles.
+    pub canonical_hub: String,
+    pub rules_accel: String,
+    pub rules_cc: String,
+    pub rules_python: String,
+    pub platforms: String,
+}
+
+impl Labels {
+    /// A call of a rule from a file in `bazel/private`.
+    pub fn rule(&self, file: &str, kind: &'static str, name: &str) -> Target {
+        Target::loaded(
+            &format!("{}//bazel/private:{file}", self.rules_accel),
+            kind,
+            name,
+        )
+    }
+
+    pub fn cc_library(&self, name: &str) -> Target {
+        Target::loaded(
+            &format!("{}//cc:cc_library.bzl", self.rules_cc),
+            "cc_library",
+            name,
+        )
+    }
+
+    /// A target that fails any build which depends on it.
+    pub fn unavailable(&self, name: &str, message: &str) -> Target {
+        self.rule("unavailable.bzl", "unavailable", name)
+            .attr("message", message)
+    }
+
+    pub fn patchelf(&self, name: &str, src: impl Into<Value>, edits: Edits) -> Target {
+        self.rule("patchelf.bzl", "patchelf", name)
+            .attr("src", src)
+            .attr("soname", edits.soname.unwrap_or_default())
+            .attr("add_needed", edits.add_needed)
+            .attr("remove_needed", edits.remove_needed)
+            .attr("replace_needed", edits.replace_needed)
+            .attr("set_rpath", edits.set_rpath.unwrap_or_default())
+            .attr("add_rpath", edits.add_rpath)
+            .attr("remove_rpath", edits.remove_rpath)
+            .attr("rename_dynamic_symbols", edits.rename_dynamic_symbols)
+            .attr("strict", edits.strict)
+    }
+
+    pub fn in_package(&self, package: &str, arch: &str, target: &str) -> String {
+        format!(
+            "@{}//:{target}",
+            package_repository(&self.hub, package, arch)
+        )
+    }
+
+    /// The constraint that selects a Debian arch.
+    pub fn cpu(&self, arch: &str) -> String {
+        let cpu = Arch::named(arch).bazel;
+        format!("{}//cpu:{cpu}", self.platforms)
+    }
+
+    /// Makes one target of each name from the arches' own targets.
+    pub fn per_cpu(&self, arches: Vec<(&str, Vec<Target>)>) -> Vec<Target> {
+        let no_match = format!(
+            "@{} has not locked this for the target platform's CPU. Add its arch to `arches`.",
+            self.hub
+        );
+        let branches = arches
+            .into_iter()
+            .map(|(arch, targets)| (self.cpu(arch), targets));
+        Target::merge(branches, &["actual", "deps", "src", "srcs"], &no_match)
+    }
+}

@@ -1,0 +1,140 @@
+//! The files of an unpacked package, as a manifest's paths and globs see them.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use glob::{MatchOptions, Pattern};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::limits;
+use crate::path::{base_name, parent};
+use crate::report::with_hint;
+use crate::text::nearest;
+
+const MATCHING: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
+
+/// Walks as Bazel's `glob` does, through links. Links can multiply a tree, so the walk is bounded.
+pub fn walk(root: &Path) -> Result<impl Iterator<Item = Result<Result<DirEntry, walkdir::Error>>>> {
+    let bound = limits::MEMBERS.get()?;
+    let steps = WalkDir::new(root).follow_links(true).min_depth(1);
+    let steps = steps
+        .sort_by(|a, b| a.file_name().cmp(b.file_name()))
+        .into_iter();
+    Ok(steps
+        .zip(1..)
+        .map(move |(step, count)| match count > bound {
+            true => Err(limits::MEMBERS
+                .exceeded(bound)
+                .context("cannot list the package's files")),
+            false => Ok(step),
+        }))
+}
+
+/// Every path that leads to a file. Dangling links are left out.
+pub struct Listing {
+    pub files: BTreeSet<String>,
+}
+
+/// The same path on the other side of merged /usr.
+fn across_usr(path: &str) -> String {
+    path.strip_prefix("usr/")
+        .map_or_else(|| format!("usr/{path}"), str::to_owned)
+}
+
+fn normalise(path: &str) -> &str {
+    path.trim_start_matches("./").trim_start_matches('/')
+}
+
+impl Listing {
+    /// Lists the current folder, which is the repository.
+    pub fn of_repository() -> Result<Self> {
+        let mut files = BTreeSet::new();
+        for step in walk(Path::new("."))? {
+            match step? {
+                Ok(entry) if entry.file_type().is_file() => {
+                    let path = entry.path().to_string_lossy();
+                    files.insert(path.trim_start_matches("./").to_owned());
+                }
+                Ok(_) => {}
+                Err(error) if error.path().is_some_and(Path::is_symlink) => {}
+                Err(error) => return Err(error).context("cannot list the package's files"),
+            }
+        }
+        files.remove(super::REQUEST_FILE);
+        Ok(Self { files })
+    }
+
+    fn matching(&self, pattern: &str) -> Result<Vec<&str>> {
+        if let Some(file) = self.files.get(pattern) {
+            return Ok(vec![file]);
+        }
+        let glob = Pattern::new(pattern).with_context(|| format!("`{pattern}` is not a glob"))?;
+        let files = self.files.iter().map(String::as_str);
+        Ok(files
+            .filter(|file| glob.matches_with(file, MATCHING))
+            .collect())
+    }
+
+    /// The files that a path or glob names, which may be none.
+    pub fn search(&self, pattern: &str) -> Result<Vec<&str>> {
+        let found = self.matching(normalise(pattern))?;
+        match found.is_empty() {
+            true => self.matching(&across_usr(normalise(pattern))),
+            false => Ok(found),
+        }
+    }
+
+    /// Like [`Listing::search`], but naming nothing is an error.
+    pub fn find(&self, pattern: &str) -> Result<Vec<&str>> {
+        let found = self.search(pattern)?;
+        match found.is_empty() {
+            true => Err(self.not_found(normalise(pattern))),
+            false => Ok(found),
+        }
+    }
+
+    fn not_found(&self, path: &str) -> anyhow::Error {
+        if let Ok(target) = std::fs::read_link(path) {
+            return with_hint(
+                format!(
+                    "`{path}` is a link to `{}`, which this package lacks",
+                    target.display()
+                ),
+                "name the file in the package that has it",
+            );
+        }
+        if Path::new(path).is_dir() {
+            return with_hint(
+                format!("`{path}` is a folder"),
+                format!("write `{path}/**`"),
+            );
+        }
+        let files = || self.files.iter().map(String::as_str);
+        let mut near: Vec<&str> = files()
+            .filter(|file| base_name(file) == base_name(path))
+            .collect();
+        near.extend(nearest(path, files(), 5));
+        if near.is_empty() {
+            let names = nearest(base_name(path), files().map(base_name), 5);
+            near.extend(files().filter(|file| names.contains(&base_name(file))));
+        }
+        let lead = match near.is_empty() {
+            true => {
+                near.extend(files().map(parent).filter(|folder| !folder.is_empty()));
+                "check `strip_prefix`; the package's folders include"
+            }
+            false => "the nearest paths are",
+        };
+        let mut seen = BTreeSet::new();
+        near.retain(|path| seen.len() < 5 && seen.insert(*path));
+        with_hint(
+            format!("the package has no `{path}`"),
+            format!("{lead}\n  {}", near.join("\n  ")),
+        )
+    }
+}

@@ -1,0 +1,116 @@
+//! Unpacks an archive into a repository, leaving only what Bazel can load.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use walkdir::WalkDir;
+
+use super::Reply;
+use crate::archive;
+use crate::gpu;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Request {
+    archive: PathBuf,
+    strip_prefix: String,
+    prefix_may_be_absent: bool,
+    add_prefix: String,
+    includes: Vec<String>,
+    excludes: Vec<String>,
+    gfx: Vec<String>,
+}
+
+pub fn answer(request: Request) -> Result<Reply> {
+    let root = Path::new(".");
+    let for_chosen_gpus = |path: &str| gpu::keeps(&request.gfx, path);
+    let options = archive::Options {
+        strip_prefix: &request.strip_prefix,
+        prefix_may_be_absent: request.prefix_may_be_absent,
+        add_prefix: &request.add_prefix,
+        include: &request.includes,
+        exclude: &request.excludes,
+        keep: Some(&for_chosen_gpus),
+    };
+    let mut warnings = archive::unpack(&request.archive, root, &options)?.warnings;
+    let changes = [
+        (
+            "were renamed, because Bazel cannot name them or would load them",
+            rename_for_bazel(root)?,
+        ),
+        (
+            "were removed, because they are links that lead back to themselves",
+            remove_loops(root)?,
+        ),
+    ];
+    for (what, paths) in changes.iter().filter(|(_, paths)| !paths.is_empty()) {
+        let name = request.archive.file_name().unwrap_or_default().display();
+        warnings.push(format!(
+            "these files of {name} {what}:\n  {}",
+            paths.join("\n  ")
+        ));
+    }
+    Ok(Reply {
+        warnings,
+        ..Reply::default()
+    })
+}
+
+/// The name to use instead, if a label cannot hold this one or it would start a Bazel package.
+fn name_for_bazel(name: &str, is_file: bool) -> Option<String> {
+    if is_file && matches!(name, "BUILD" | "BUILD.bazel" | "REPO.bazel") {
+        return Some(format!("{name}.upstream"));
+    }
+    let unnameable = |c: char| c == ':' || c == '\\' || c.is_control();
+    let escape = |c: char| match unnameable(c) {
+        true => format!("%{:02X}", u32::from(c)),
+        false => c.to_string(),
+    };
+    name.contains(unnameable)
+        .then(|| name.chars().map(escape).collect())
+}
+
+fn shown(path: &Path) -> String {
+    path.strip_prefix(".").unwrap_or(path).display().to_string()
+}
+
+fn rename_for_bazel(root: &Path) -> Result<Vec<String>> {
+    let mut renames = Vec::new();
+    for entry in WalkDir::new(root).min_depth(1).contents_first(true) {
+        let entry = entry.context("cannot list the unpacked files")?;
+        let is_file = !entry.file_type().is_dir();
+        if let Some(name) = name_for_bazel(&entry.file_name().to_string_lossy(), is_file) {
+            renames.push((entry.into_path(), name));
+        }
+    }
+    let mut done = Vec::new();
+    for (path, mut name) in renames {
+        while fs::symlink_metadata(path.with_file_name(&name)).is_ok() {
+            name.push('_');
+        }
+        fs::rename(&path, path.with_file_name(&name))
+            .with_context(|| format!("cannot rename {} to {name}", shown(&path)))?;
+        done.push(format!("{} -> {name}", shown(&path)));
+    }
+    done.sort();
+    Ok(done)
+}
+
+/// Bazel's `glob` fails on a link that it could follow for ever, such as Debian's `bin/X11 -> .`.
+fn remove_loops(root: &Path) -> Result<Vec<String>> {
+    let mut removed = Vec::new();
+    for step in super::listing::walk(root)? {
+        let Err(error) = step? else { continue };
+        let endless = error.io_error().and_then(std::io::Error::raw_os_error) == Some(libc::ELOOP);
+        if let Some(link) = error
+            .path()
+            .filter(|_| endless || error.loop_ancestor().is_some())
+        {
+            fs::remove_file(link).with_context(|| format!("cannot remove {}", shown(link)))?;
+            removed.push(shown(link));
+        }
+    }
+    Ok(removed)
+}

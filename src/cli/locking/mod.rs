@@ -1,0 +1,40 @@
+//! The commands that need `crate::resolve`.
+
+use std::process::ExitCode;
+
+mod completions;
+mod diff;
+mod import;
+mod init;
+mod lock;
+mod mirror;
+mod sbom;
+mod why;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Init(init::Args),
+    Import(import::Args),
+    Lock(lock::Args),
+    Why(why::Args),
+    Diff(diff::Args),
+    Mirror(mirror::Args),
+    Sbom(sbom::Args),
+    #[command(display_order = 100)]
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Init(args) => init::run(args),
+            Self::Import(args) => import::run(args),
+            Self::Lock(args) => lock::run(args),
+            Self::Why(args) => why::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::Mirror(args) => mirror::run(args),
+            Self::Sbom(args) => sbom::run(args),
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Comparing files, and writing them so that they appear whole or not at all.
+
+use std::fs;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use tempfile::NamedTempFile;
+
+/// Replaces a file in one step. It keeps its mode, and a symlink keeps pointing at it.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let staged = stage(&path, bytes)?;
+        if let Ok(old) = fs::metadata(&path) {
+            if !old.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            staged.as_file().set_permissions(old.permissions())?;
+        }
+        staged.persist(&path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes a file that must not exist yet.
+pub fn create(path: &Path, bytes: &[u8]) -> Result<()> {
+    stage(path, bytes)
+        .and_then(|staged| Ok(staged.persist_noclobber(path).map(drop)?))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty());
+    let folder = folder.unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut staged = tempfile::Builder::new()
+        .prefix(".accel-repo-")
+        .permissions(fs::Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    staged.as_file_mut().write_all(bytes)?;
+    staged.as_file().sync_all()?;
+    Ok(staged)
+}
+
+/// Whether two files have the same content.
+pub fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
+    let (mut a, mut b) = (
+        BufReader::with_capacity(1 << 17, fs::File::open(a)?),
+        BufReader::with_capacity(1 << 17, fs::File::open(b)?),
+    );
+    loop {
+        let (left, right) = (a.fill_buf()?, b.fill_buf()?);
+        let length = left.len().min(right.len());
+        if length == 0 || left[..length] != right[..length] {
+            return Ok(left.is_empty() && right.is_empty());
+        }
+        a.consume(length);
+        b.consume(length);
+    }
+}

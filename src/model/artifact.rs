@@ -1,0 +1,116 @@
+//! One pinned file, whatever its format.
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::manifest::names;
+use super::{Contents, is_default};
+use crate::net::{Download, Url};
+use crate::wheel::name::WheelName;
+use crate::wheel::tags::Python;
+
+/// A file that serves several arches is one artifact for each.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub name: String,
+    /// Debian's name. Empty only for a wheel whose lock entry names no arch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub arch: String,
+    /// The lock file says this by the list that the entry is in.
+    #[serde(skip)]
+    pub kind: Kind,
+    pub version: String,
+    pub urls: Vec<String>,
+    pub sha256: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub size: Option<u64>,
+    /// The manifest or the SDK's release asks for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub root: bool,
+    /// The locked artifacts that meet its own dependencies, sorted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub depends: Vec<String>,
+    /// The folder that is unpacked, with no leading `./` or `/`: the manifest's, else its source's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strip_prefix: String,
+    /// Its source's prefix, where the manifest's differs, so that undoing that needs no network.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source_prefix: Option<String>,
+    /// Absent until it is scanned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub contents: Option<Contents>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Deb,
+    Wheel(WheelFile),
+}
+
+/// What only a wheel has.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct WheelFile {
+    pub filename: String,
+    /// The wheel's path inside a wheelhouse zip. The artifact's URLs and hash are then the zip's.
+    pub member: Option<String>,
+    /// Where it was looked for. The pin lapses when the manifest says otherwise.
+    pub source: String,
+    /// The Python versions that take this file; none stands for all.
+    pub pythons: Vec<String>,
+}
+
+impl Artifact {
+    pub fn wheel(&self) -> Option<&WheelFile> {
+        match &self.kind {
+            Kind::Wheel(file) => Some(file),
+            Kind::Deb => None,
+        }
+    }
+
+    /// Whether its libraries, headers and data are on offer to a runtime, so that it is scanned.
+    pub fn supplies_runtime(&self) -> bool {
+        self.wheel().is_none()
+    }
+
+    /// What no two artifacts of a lock share: the name, any wheel's file name, and the arch.
+    pub fn key(&self) -> (&str, &str, &str) {
+        (
+            &self.name,
+            self.wheel().map_or("", |file| &file.filename),
+            &self.arch,
+        )
+    }
+
+    pub fn download(&self) -> Download {
+        Download {
+            urls: self.urls.clone(),
+            sha256: Some(self.sha256.clone()),
+            size: self.size,
+            ..Download::default()
+        }
+    }
+
+    /// Checks all that becomes a path, a label or a download.
+    pub fn validate(&self) -> Result<()> {
+        if let Some(file) = self.wheel() {
+            let name: WheelName = file.filename.parse()?;
+            ensure!(name.project == self.name, "its file is {}", file.filename);
+            for python in &file.pythons {
+                python.parse::<Python>()?;
+            }
+        }
+        names::check_package(&self.name)?;
+        names::check_version(&self.version)?;
+        names::check_sha256(&self.sha256)?;
+        ensure!(!self.urls.is_empty(), "it has no URL");
+        for url in &self.urls {
+            Url::parse_public(url)?;
+        }
+        if self.wheel().is_none() || !self.arch.is_empty() {
+            names::check_arch(&self.arch)?;
+        }
+        names::prefix(&self.strip_prefix)?;
+        (self.depends.iter()).try_for_each(|name| names::check_package(name))
+    }
+}

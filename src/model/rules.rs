@@ -1,0 +1,128 @@
+//! What libraries need at run time and do not declare in DT_NEEDED. An SDK's TOML file holds such
+//! rules, and a manifest may add its own.
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::contents::stem;
+use super::is_default;
+use super::manifest::names;
+use super::manifest::targets::is_plain_name;
+use crate::report::with_hint;
+
+/// The `[runtime]` section of an SDK's table.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    pub dlopen: Vec<Dlopen>,
+    pub data: Vec<Data>,
+    pub define: Vec<Define>,
+}
+
+/// A macro that an SDK's headers do not compile without.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Define {
+    /// How the path of one of those headers ends.
+    pub header: String,
+    pub name: String,
+}
+
+/// Libraries that one library opens while it runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dlopen {
+    /// The [`stem`] of the library that calls `dlopen`.
+    pub by: String,
+    /// Stems that it cannot work without, in the versions whose files mention them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs: Vec<String>,
+    /// Stems that it uses where they exist; a trailing `*` matches any ending.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tries: Vec<String>,
+}
+
+/// Files that a library reads from a fixed place relative to itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Data {
+    /// Where it goes in the bundle.
+    pub to: String,
+    /// How its path in a package ends. `LIB` stands for any library folder.
+    pub from: Vec<String>,
+    /// The stems of the libraries that read it. Empty: every library of the same package family.
+    pub by: Vec<String>,
+    /// It holds kernels for each GPU target, so a chosen target must have some.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kernels: bool,
+    /// How the targets begin that the vendor builds no such kernels for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unsupported: Vec<String>,
+    /// The library opens this file by an absolute path, which the bundle must redirect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub redirect: bool,
+}
+
+impl Rules {
+    /// Adds rules. One for a place in the runtime that has a rule already extends that rule.
+    pub fn extend(&mut self, dlopen: &[Dlopen], data: &[Data]) {
+        self.dlopen.extend_from_slice(dlopen);
+        for rule in data.iter().cloned() {
+            match self.data.iter_mut().find(|known| known.to == rule.to) {
+                Some(known) => {
+                    known.from.extend(rule.from);
+                    known.by.extend(rule.by);
+                    known.kernels |= rule.kernels;
+                    known.redirect |= rule.redirect;
+                }
+                None => self.data.push(rule),
+            }
+        }
+    }
+}
+
+/// Turns the name of a library, with or without its version, into its stem.
+fn to_stem(name: &mut String) -> Result<()> {
+    *name = stem(name.trim()).to_owned();
+    let hint = "write a name such as `libfoo` or `libfoo.so.1`, with no folder";
+    ensure!(
+        is_plain_name(name.trim_end_matches('*')),
+        with_hint(format!("`{name}` is not a library's name"), hint)
+    );
+    Ok(())
+}
+
+impl Dlopen {
+    pub(super) fn normalise(&mut self) -> Result<()> {
+        let hint = "list the libraries under `needs`, or under `tries` if they are optional";
+        ensure!(
+            !self.needs.is_empty() || !self.tries.is_empty(),
+            with_hint("it opens nothing", hint)
+        );
+        let mut names = self
+            .needs
+            .iter_mut()
+            .chain(&mut self.tries)
+            .chain([&mut self.by]);
+        names.try_for_each(to_stem)
+    }
+}
+
+impl Data {
+    pub(super) fn normalise(&mut self) -> Result<()> {
+        ensure!(
+            !self.from.is_empty(),
+            with_hint("`from` is empty", "give the folder's path in its package")
+        );
+        for path in self.from.iter_mut().chain([&mut self.to]) {
+            *path = names::prefix(path)?;
+            let is_usable = !path.is_empty() && !path.contains([':', '\\']);
+            let hint = "name a folder or a file, such as `share/foo`";
+            ensure!(
+                is_usable,
+                with_hint(format!("`{path}` cannot be a data path"), hint)
+            );
+        }
+        self.by.iter_mut().try_for_each(to_stem)
+    }
+}

@@ -1,0 +1,13 @@
+//! Apt repositories: fetching and verifying their indexes, and choosing packages from them.
+
+mod catalog;
+mod keyring;
+mod solve;
+mod source;
+mod trust;
+
+pub use catalog::{Catalog, FailedSource};
+pub use keyring::Keyring;
+pub use solve::{Package, Request};
+pub use source::Repository;
+pub use trust::Trust;

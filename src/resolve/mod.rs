@@ -1,0 +1,21 @@
+//! The lock stage, and the other commands that start from a manifest or a lock.
+//!
+//! This is all that the Cargo feature `lock` holds. Fetching needs none of it, so a first build
+//! does not wait for OpenPGP and the solver to compile.
+
+mod apt;
+pub mod diff;
+pub mod import;
+mod packages;
+mod previous;
+pub mod progress;
+pub mod sbom;
+mod scan;
+mod sources;
+mod stage;
+pub mod starter;
+mod wheels;
+pub mod why;
+
+pub use previous::{Previous, Update};
+pub use stage::Stage;

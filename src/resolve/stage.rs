@@ -1,0 +1,163 @@
+//! The lock stage: from a manifest and the last lock to the next lock.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Previous, Update, packages, scan, sources, wheels};
+use crate::model::{Lock, Manifest};
+use crate::net::Client;
+use crate::report::{self, ErrorKind, is_kind, with_hint};
+use crate::sdk::{self, Lookup, Sdk};
+use crate::text;
+
+pub struct Stage<'a> {
+    pub client: &'a Client,
+    pub manifest: &'a Manifest,
+    /// The manifest's folder, where its relative paths start.
+    pub folder: &'a Path,
+    pub previous: &'a Previous,
+    pub update: &'a Update,
+    pub scan: bool,
+}
+
+/// One of the SDK's keys, if the manifest names a release.
+fn sdk_key<'a>(manifest: &'a Manifest, key: impl Fn(&'a dyn Sdk) -> Value) -> Option<Value> {
+    sdk::of(manifest)
+        .filter(|_| manifest.has_release())
+        .map(key)
+}
+
+impl Stage<'_> {
+    pub fn run(&self) -> Result<Lock> {
+        let old = &self.previous.lock;
+        let mut lock = match self.keeps_every_pin() {
+            true if old.manifest.as_ref() != Some(self.manifest) => old.clone(),
+            // With nothing to change, the sources are read only to learn of republished packages.
+            true => self.resolve().or_else(|error| {
+                if !is_kind(&error, ErrorKind::Unreachable) {
+                    return Err(error);
+                }
+                let cause = error.root_cause();
+                report::warn(format_args!(
+                    "could not look for republished packages: {cause}"
+                ));
+                Ok(old.clone())
+            })?,
+            false => self.resolve()?,
+        };
+        // Mistakes come to light before the long download.
+        self.check_tables(&lock)?;
+        if self.scan {
+            self.scan(&mut lock)?;
+        }
+        lock.set_manifest(self.manifest);
+        Ok(lock)
+    }
+
+    /// Whether nothing that decides the pins has changed since the last lock.
+    fn keeps_every_pin(&self) -> bool {
+        let old = &self.previous.lock;
+        let asks_the_same = |locked: &Manifest| {
+            locked.pin_inputs() == self.manifest.pin_inputs()
+                && sdk_key(locked, Sdk::selection_key) == sdk_key(self.manifest, Sdk::selection_key)
+        };
+        *self.update == Update::Nothing
+            && !self.previous.is_merged
+            && old.missing_dependency().is_none()
+            && old.manifest.as_ref().is_some_and(asks_the_same)
+            && self.has_same_release()
+            && (old.is_scanned() || !self.scan)
+    }
+
+    /// Whether the last lock was made for the SDK release that the manifest names.
+    pub(super) fn has_same_release(&self) -> bool {
+        let old = self.previous.lock.manifest.as_ref();
+        old.is_some_and(|old| {
+            sdk_key(old, Sdk::release_key) == sdk_key(self.manifest, Sdk::release_key)
+        })
+    }
+
+    fn resolve(&self) -> Result<Lock> {
+        let (manifest, old, sdk) = (self.manifest, &self.previous.lock, sdk::of(self.manifest));
+        if manifest.packages.is_empty()
+            && manifest.wheels.is_empty()
+            && !sdk.is_some_and(Sdk::brings_packages)
+        {
+            return Err(with_hint(
+                "the manifest asks for nothing",
+                "list names under `packages`, above the first [table]",
+            ));
+        }
+        let keeps_release = *self.update != Update::Everything && self.has_same_release();
+        let lookup = Lookup {
+            client: self.client,
+            sources: &manifest.sources,
+            kept: old.release.as_ref().filter(|_| keeps_release),
+            exists: &|source| sources::exists(self.client, source, self.folder),
+        };
+        let release = sdk
+            .filter(|_| manifest.has_release())
+            .map(|sdk| sdk.open(&lookup))
+            .transpose()?;
+        let (artifacts, keys) = packages::resolve(self, release.as_deref())?;
+        let mut lock = Lock {
+            artifacts,
+            keys,
+            release: release.as_ref().map(|release| release.locked()),
+            ..Lock::default()
+        };
+
+        let mut kept: Vec<_> = old.wheels().collect();
+        kept.retain(|(wheel, _)| !self.update.moves(&wheel.name));
+        let offered = release.map(|release| release.wheels()).unwrap_or_default();
+        lock.artifacts
+            .extend(wheels::resolve(self.client, manifest, &offered, &kept)?);
+        lock.sort();
+
+        sdk::check_wheels(&lock)?;
+        self.update.check(old, &lock)?;
+        wheels::check_names_differ(&lock)?;
+        scan::carry_over(&mut lock, old);
+        Ok(lock)
+    }
+
+    /// An earlier scan stays if it is whole, covers the manifest's own rules, and cannot be repeated now.
+    fn scan(&self, lock: &mut Lock) -> Result<()> {
+        let locked = self.previous.lock.manifest.as_ref();
+        let has_same_rules =
+            locked.is_some_and(|locked| locked.runtime.data == self.manifest.runtime.data);
+        match scan::complete(self.client, lock, &sdk::rules(&self.manifest.runtime)) {
+            Err(error) if lock.is_scanned() && has_same_rules => {
+                report::warn(format_args!(
+                    "keeping the scan of an earlier rules_accel: {error:#}"
+                ));
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    /// A `[package.NAME]` for a package that is not locked would have no effect.
+    fn check_tables(&self, lock: &Lock) -> Result<()> {
+        let mut tables = self.manifest.package.keys();
+        let Some(name) = tables.find(|name| !lock.names().any(|locked| locked == *name)) else {
+            return Ok(());
+        };
+        let hint = match text::nearest(name, lock.names(), 3) {
+            near if near.is_empty() => "add it to `packages`, or remove the table".into(),
+            near => format!(
+                "add it to `packages`, or rename the table: the lock has {}",
+                text::quoted(near)
+            ),
+        };
+        Err(with_hint(
+            format!("the manifest has [package.{name}], but nothing brings in `{name}`"),
+            hint,
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,12 @@
+//! From artifacts to a runtime: what they hold, which of it is needed, where it goes, and whether
+//! the result loads.
+
+mod catalog;
+pub mod check;
+pub mod host;
+pub mod layout;
+mod plan;
+pub mod scan;
+
+pub use catalog::{Catalog, PackagePath};
+pub use plan::{Part, Plan};

@@ -1,0 +1,145 @@
+//! What is particular to each SDK: a release's sources, and what its libraries open and read.
+//! The rest of the crate reaches an SDK only through this file.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::model::manifest::targets::Runtime;
+use crate::model::manifest::wheels::{WheelTable, no_source};
+use crate::model::manifest::{AptSource, SDK_COUNT, SdkTable};
+use crate::model::{Lock, LockedRelease, Manifest, Rules};
+use crate::net::Client;
+use crate::wheel::built_for::BuiltFor;
+
+pub mod known;
+pub mod neuron;
+pub mod release;
+pub mod rocm;
+pub mod ubuntu;
+
+use release::Release;
+
+const TABLES: [&str; SDK_COUNT] = [include_str!("rocm.toml"), include_str!("neuron.toml")];
+
+/// The SDK whose module extension serves a manifest that names none.
+pub const DEFAULT_EXTENSION: &str = "rocm";
+
+/// What the lock stage asks of an SDK's table in the manifest.
+pub trait Sdk {
+    /// Finds the release that the table names. It is called only if there is one.
+    fn open(&self, lookup: &Lookup) -> Result<Box<dyn Release>>;
+    /// The values that name the release. While they stay, so does what the lock recorded of it.
+    fn release_key(&self) -> Value;
+    /// The further values that decide which of the release's packages are pinned.
+    fn selection_key(&self) -> Value {
+        Value::Null
+    }
+    /// Whether a release brings packages that the manifest does not list.
+    fn brings_packages(&self) -> bool {
+        false
+    }
+    /// Whether a release has a package index, so that a `[[wheel]]` need name none.
+    fn has_wheel_index(&self) -> bool {
+        false
+    }
+    /// The table's keys for a new manifest.
+    fn starter_keys(&self) -> Vec<StarterKey>;
+}
+
+/// What an SDK may use to find a release.
+pub struct Lookup<'a> {
+    pub client: &'a Client,
+    /// The manifest's `[[source]]` tables.
+    pub sources: &'a [AptSource],
+    /// What the last lock recorded, if the release is to stay as it was.
+    pub kept: Option<&'a LockedRelease>,
+    /// Whether any mirror has a source's release file.
+    pub exists: &'a dyn Fn(&AptSource) -> Result<bool>,
+}
+
+/// A comment, a key, its value, and an example to show if the value is not set. Texts may be empty.
+pub type StarterKey = (&'static str, &'static str, Value, &'static str);
+
+pub fn of(manifest: &Manifest) -> Option<&dyn Sdk> {
+    Some(match manifest.sdk()? {
+        SdkTable::Rocm(table) => table,
+        SdkTable::Neuron(table) => table,
+    })
+}
+
+/// Checks the manifest's SDK table, and gives it one spelling.
+pub fn normalise(manifest: &mut Manifest) -> Result<()> {
+    if let Some(table) = manifest.sdk() {
+        let context = format!("in [{}]", table.name());
+        match table {
+            SdkTable::Rocm(_) => manifest.rocm.iter_mut().try_for_each(rocm::normalise),
+            SdkTable::Neuron(_) => manifest.neuron.iter_mut().try_for_each(neuron::normalise),
+        }
+        .context(context)?;
+    }
+    let has_index = of(manifest).is_some_and(Sdk::has_wheel_index);
+    for wheel in &manifest.wheels {
+        let context = || format!("[[wheel]] `{}` is wrong", wheel.name);
+        built_for(wheel).with_context(context)?;
+        if !has_index && wheel.index.is_none() && wheel.github.is_none() {
+            return Err(no_source().context(context()));
+        }
+    }
+    Ok(())
+}
+
+/// The SDK version that a `[[wheel]]` asks for.
+pub fn built_for(wheel: &WheelTable) -> Result<BuiltFor> {
+    rocm::built_for(wheel.sdk_version.as_deref().unwrap_or_default())
+}
+
+/// Refuses locked wheels that would not work together.
+pub fn check_wheels(lock: &Lock) -> Result<()> {
+    rocm::jax::check_pairs(lock)
+}
+
+/// Whether a name that a person wrote is an SDK's short form of a package's name.
+pub fn stands_for(name: &str, package: &str) -> bool {
+    rocm::therock::stands_for(name, package)
+}
+
+/// The parts of an SDK's TOML file that apply whatever the manifest names.
+#[derive(Deserialize)]
+struct Table {
+    publisher: Publisher,
+    runtime: Rules,
+}
+
+#[derive(Deserialize)]
+struct Publisher {
+    /// Its namespace in a package URL.
+    name: String,
+    /// Words of a host or path that mark a repository as its own.
+    url_words: Vec<String>,
+}
+
+static PARSED: LazyLock<[Table; SDK_COUNT]> = LazyLock::new(|| {
+    TABLES.map(|text| toml::from_str(text).expect("the embedded tables are valid"))
+});
+
+/// Every SDK's rules, then the manifest's. They key on library and folder names, which no two SDKs
+/// share, so all of them apply to every lock and every folder.
+pub fn rules(runtime: &Runtime) -> Rules {
+    let mut all = Rules::default();
+    for Table { runtime, .. } in PARSED.iter() {
+        all.extend(&runtime.dlopen, &runtime.data);
+        all.define.extend_from_slice(&runtime.define);
+    }
+    all.extend(&runtime.dlopen, &runtime.data);
+    all
+}
+
+/// The SDK publisher that a word of a repository's URL stands for.
+pub fn publisher(word: &str) -> Option<&'static str> {
+    let mut publishers = PARSED.iter().map(|table| &table.publisher);
+    let found = publishers.find(|publisher| publisher.url_words.iter().any(|known| known == word));
+    found.map(|publisher| publisher.name.as_str())
+}
