@@ -3,47 +3,29 @@
 load(":bundle_parts.bzl", "HUB_FOLDER", "PartsInfo", "path_in_repository")
 load(":launchers.bzl", "script", "shell_quote")
 load(":patchelf.bzl", "patch")
+load(":runtime_info.bzl", "RuntimeInfo", "join", "runtime_dir", "runtime_info", "runtime_variables")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
 
 _NESTED = "extra"
 
-_BundleInfo = provider(
-    doc = "What is needed to check or extend a bundle.",
-    fields = {
-        "arch": "The Debian name of its CPU.",
-        "lock": "The hub's copy of the lock.",
-        "short_path": "Its folder, as `File.short_path` would give it.",
-    },
-)
-
-def _join(*parts):
-    return "/".join([part for part in parts if part])
-
 def _check_arguments(bundle, folder, lock_path):
     return [folder, "--lock", lock_path, "--cpu", bundle.arch]
 
-def _bundle_providers(ctx, folder, parts, arch, lock, check):
-    repository, package = ctx.label.workspace_name, ctx.label.package
-    short_path = _join(".." if repository else "", repository, package, folder)
-    bundle = _BundleInfo(arch = arch, lock = lock, short_path = short_path)
+def _bundle_providers(ctx, folder, parts, arch, lock, check, user_paths = []):
+    bundle = runtime_info(ctx, folder, arch = arch, files = parts.files, lock = lock, user_paths = user_paths)
     files = parts.files.values()
     reports = []
     if check:
         # A validation runs whenever a build depends on the target, and delays no other action.
         reports.append(ctx.actions.declare_file(ctx.label.name + ".check.txt"))
-        path = _join(ctx.bin_dir.path, ctx.label.workspace_root, package, folder)
-        request = {"arguments": _check_arguments(bundle, path, lock.path), "out": reports[0].path}
+        request = {"arguments": _check_arguments(bundle, bundle.path, lock.path), "out": reports[0].path}
         request_action(ctx, "check", request, files + [lock], reports[0], "Checking that %{label} is complete")
     return [
         DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files)),
         OutputGroupInfo(_validation = depset(reports)),
-        platform_common.TemplateVariableInfo({
-            "ROCM_PATH": short_path,
-            "RUNTIME_DIR": short_path,
-            "RUNTIME_RLOCATIONPATH": _join(repository or ctx.workspace_name, package, folder),
-        }),
+        runtime_variables(bundle),
         bundle,
         parts,
     ]
@@ -75,13 +57,13 @@ def _users_files(ctx):
     files = {}
     for folder, group in placed:
         for file in group:
-            path = _join(folder, file.basename)
+            path = join(folder, file.basename)
             if files.setdefault(path, file) != file:
                 fail("{} and {} would both be {}. Rename one.".format(files[path].short_path, file.short_path, path))
     return files
 
 def _nested_bundle(ctx, base, present):
-    out = ctx.actions.declare_directory(_join(ctx.label.name, _NESTED))
+    out = ctx.actions.declare_directory(join(ctx.label.name, _NESTED))
     srcs = ctx.files.srcs + ctx.files.binaries
     optional = {}
     for file in ctx.files.optional:
@@ -98,7 +80,7 @@ def _nested_bundle(ctx, base, present):
     return out
 
 def _runtime_bundle_impl(ctx):
-    base, base_parts = ctx.attr.runtime[_BundleInfo], ctx.attr.runtime[PartsInfo]
+    base, base_parts = ctx.attr.runtime[RuntimeInfo], ctx.attr.runtime[PartsInfo]
     users = _users_files(ctx)
     keys = base_parts.keys + users.keys()
     files = {}
@@ -109,13 +91,14 @@ def _runtime_bundle_impl(ctx):
 
     rpaths = {file: "$ORIGIN" for file in ctx.files.srcs} | {file: "$ORIGIN/../lib" for file in ctx.files.binaries}
     for path, file in (base_parts.files | users).items():
-        out = (ctx.actions.declare_directory if file.is_directory else ctx.actions.declare_file)(_join(ctx.label.name, path))
+        out = (ctx.actions.declare_directory if file.is_directory else ctx.actions.declare_file)(join(ctx.label.name, path))
         if file in rpaths:
             patch(ctx, file, out, set_rpath = ":".join([rpaths[file]] + further))
         else:
             ctx.actions.symlink(output = out, target_file = file)
         files[path] = out
-    return _bundle_providers(ctx, ctx.label.name, PartsInfo(files = files, keys = keys), base.arch, base.lock, ctx.attr.check)
+    parts = PartsInfo(files = files, keys = keys)
+    return _bundle_providers(ctx, ctx.label.name, parts, base.arch, base.lock, ctx.attr.check, base.user_paths + users.keys())
 
 _runtime_bundle = rule(
     implementation = _runtime_bundle_impl,
@@ -123,7 +106,7 @@ _runtime_bundle = rule(
         "binaries": attr.label_list(allow_files = True),
         "check": attr.bool(),
         "data": attr.label_keyed_string_dict(allow_files = True),
-        "runtime": attr.label(providers = [_BundleInfo], mandatory = True),
+        "runtime": attr.label(providers = [RuntimeInfo], mandatory = True),
         "optional": attr.label(allow_files = True),
         "srcs": attr.label_list(allow_files = True),
     },
@@ -154,12 +137,13 @@ def runtime_bundle(name, runtime, srcs = [], binaries = [], data = {}, complete 
         check = check,
         **kwargs
     )
+    runtime_dir(name = name + ".dir", runtime = ":" + name, **kwargs)
 
 def _runtime_bundle_test_impl(ctx):
-    bundle, tool = ctx.attr.bundle[_BundleInfo], ctx.toolchains[TOOLCHAIN_TYPE].tool
+    bundle, tool = ctx.attr.bundle[RuntimeInfo], ctx.toolchains[TOOLCHAIN_TYPE].tool
 
     # In runfiles a nested bundle may be a link, and the loader then finds the rest beside its target.
-    folder = _join(bundle.short_path, _NESTED + "/.." if _NESTED in ctx.attr.bundle[PartsInfo].files else "")
+    folder = join(bundle.short_path, _NESTED + "/.." if _NESTED in ctx.attr.bundle[PartsInfo].files else "")
 
     # Under `bazel run` the tool moves to the caller's folder, so these paths are absolute.
     folder, lock = ['"$PWD"/' + shell_quote(path) for path in [folder, bundle.lock.short_path]]
@@ -170,7 +154,7 @@ def _runtime_bundle_test_impl(ctx):
 runtime_bundle_test = rule(
     doc = "Runs `accel-repo check` on a bundle. Further flags go in `args`, or after `--` under `bazel run`.",
     implementation = _runtime_bundle_test_impl,
-    attrs = {"bundle": attr.label(doc = "A hub's `:runtime`, or a `runtime_bundle`.", providers = [_BundleInfo], mandatory = True)},
+    attrs = {"bundle": attr.label(doc = "A hub's `:runtime`, or a `runtime_bundle`.", providers = [RuntimeInfo], mandatory = True)},
     test = True,
     toolchains = [TOOLCHAIN_TYPE],
 )

@@ -17,7 +17,7 @@ use crate::path::base_name;
 use crate::runtime::{PackagePath, Part, Plan};
 
 /// The targets that every hub has, besides `:lock`.
-pub const FIXED_NAMES: [&str; 3] = ["check", "headers", "runtime"];
+pub const FIXED_NAMES: [&str; 4] = ["check", "headers", "runtime", "runtime.dir"];
 /// The packages' files that the runtime lacks, from which `runtime_bundle` may add.
 pub const OPTIONAL_FILES: &str = "_optional";
 
@@ -64,7 +64,7 @@ pub fn write_lock_copy(lock: &Lock) -> Result<()> {
 }
 
 /// The targets that are the same on every arch.
-pub fn shared_targets(labels: &Labels) -> [Target; 2] {
+pub fn shared_targets(labels: &Labels) -> [Target; 3] {
     // A library cannot know where the program that links it will be, so it offers every depth: in
     // Bazel's output tree, and in a runfiles tree, where the repositories are side by side.
     let rpaths = (0..=MAX_PROGRAM_DEPTH).flat_map(|depth| {
@@ -80,6 +80,9 @@ pub fn shared_targets(labels: &Labels) -> [Target; 2] {
         labels
             .rule("bundle.bzl", "runtime_bundle_test", "check")
             .attr("bundle", ":runtime"),
+        labels
+            .rule("runtime_info.bzl", "runtime_dir", "runtime.dir")
+            .attr("runtime", ":runtime"),
     ]
 }
 
