@@ -39,6 +39,11 @@ pub const ELF_TABLE_SIZE: Limit = limit(
     "bytes in one ELF table",
     256 << 20,
 );
+pub const BUNDLE_SIZE: Limit = limit(
+    "ACCEL_REPO_MAX_BUNDLE_SIZE",
+    "bytes in one unpacked bundle of GPU code",
+    16 << 30,
+);
 pub const PAGES: Limit = limit("ACCEL_REPO_MAX_PAGES", "pages of releases", 1000);
 pub const REDIRECTS: Limit = limit("ACCEL_REPO_MAX_REDIRECTS", "redirects", 10);
 pub const RESPONSE_SIZE: Limit = limit("ACCEL_REPO_MAX_RESPONSE_SIZE", "bytes", 256 << 20);

@@ -42,6 +42,8 @@ def _patchelf_impl(ctx):
         add_rpath = ctx.attr.add_rpath,
         remove_rpath = ctx.attr.remove_rpath,
         rename_symbol = ctx.attr.rename_dynamic_symbols,
+        gfx = ctx.attr.gfx,
+        clear_execstack = ctx.attr.clear_execstack,
         strict = ctx.attr.strict,
     )
     return [DefaultInfo(files = depset([out]), runfiles = ctx.runfiles([out]))]
@@ -59,7 +61,9 @@ patchelf = rule(
         "add_rpath": attr.string_list(doc = "Folders to append to the search path."),
         "remove_rpath": attr.string_list(doc = "Folders to remove from the search path."),
         "rename_dynamic_symbols": attr.string_dict(doc = "Dynamic symbols to rename, old name to new."),
-        "strict": attr.bool(doc = "Whether renaming an absent symbol is an error, not a warning."),
+        "gfx": attr.string_list(doc = "GPU targets. Embedded GPU code that none of them would load is removed."),
+        "clear_execstack": attr.bool(doc = "Whether to stop the file from asking for an executable stack."),
+        "strict": attr.bool(doc = "Whether naming an absent symbol, library, folder or GPU target is an error, not a warning."),
     },
     toolchains = [TOOLCHAIN_TYPE],
 )

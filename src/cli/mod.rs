@@ -10,6 +10,7 @@ use crate::report;
 
 mod bazel;
 mod check;
+mod kernels;
 #[cfg_attr(not(feature = "lock"), path = "without_locking.rs")]
 mod locking;
 mod patch;
@@ -40,6 +41,7 @@ enum Command {
     Locking(locking::Command),
     Unpack(unpack::Args),
     Patch(patch::Args),
+    Kernels(kernels::Args),
     Check(check::Args),
     Wheels(wheels::Args),
 
@@ -62,6 +64,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Locking(command) => command.run(),
         Command::Unpack(args) => unpack::run(args),
         Command::Patch(args) => patch::run(args),
+        Command::Kernels(args) => kernels::run(args),
         Command::Check(args) => check::run(args),
         Command::Wheels(args) => wheels::run(args),
 

@@ -7,14 +7,15 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser as Name;
 
-use crate::{elf, report};
+use crate::{elf, gpu, report};
 
 const EXAMPLES: &str = "\
 Examples:
   accel-repo patch librocblas.so.4.0 --out lib/librocblas.so.4 --set-rpath '$ORIGIN'
+  accel-repo patch librocsparse.so.1 --out small/librocsparse.so.1 --gfx gfx90a gfx942
   accel-repo patch libhip.so --out out.so --add-needed libshim.so --rename-symbol dlopen=shim_dlopen";
 
-/// Copy a library or program, changing its name, needs, search path or symbols.
+/// Copy a library or program, changing its name, needs, search path, symbols or GPU code.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -47,7 +48,13 @@ pub struct Args {
     /// Rename a dynamic symbol; an import loses its version
     #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
     rename_symbol: Vec<(String, String)>,
-    /// Fail, not warn, if a symbol, library or folder to change is absent
+    /// Keep only the embedded GPU code that these GPUs would load, such as gfx942
+    #[arg(long, value_name = "TARGET", num_args = 1.., value_delimiter = ',')]
+    gfx: Vec<String>,
+    /// Stop asking for an executable stack, which glibc 2.41 refuses to dlopen
+    #[arg(long)]
+    clear_execstack: bool,
+    /// Fail, not warn, if a symbol, library, folder or GPU target is absent
     #[arg(long)]
     strict: bool,
 }
@@ -83,9 +90,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         add_rpath: args.add_rpath,
         remove_rpath: args.remove_rpath,
         rename_symbols: mapping("--rename-symbol", args.rename_symbol)?,
+        clear_execstack: args.clear_execstack,
         strict: args.strict,
     };
-    for warning in elf::patch(&args.file, &args.out, &edits)? {
+    for warning in gpu::patch(&args.file, &args.out, &edits, &args.gfx)? {
         report::warn(warning);
     }
     Ok(ExitCode::SUCCESS)

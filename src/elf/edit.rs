@@ -23,6 +23,8 @@ pub struct Edits {
     pub add_rpath: Vec<String>,
     pub remove_rpath: Vec<String>,
     pub rename_symbols: BTreeMap<String, String>,
+    /// Stops the file from asking for an executable stack.
+    pub clear_execstack: bool,
     /// Makes an edit of an absent symbol, library or search path an error, not a warning.
     pub strict: bool,
 }
@@ -37,12 +39,13 @@ pub(super) struct Edited {
 }
 
 impl Edits {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(super) fn touches_tables(&self) -> bool {
         let none = Self {
             strict: self.strict,
+            clear_execstack: self.clear_execstack,
             ..Self::default()
         };
-        *self == none
+        *self != none
     }
 
     pub(super) fn touches_rpath(&self) -> bool {

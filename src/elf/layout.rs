@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use object::LittleEndian as LE;
 use object::elf;
 
@@ -16,6 +16,7 @@ use super::image::{
     Dynamic, Header, Image, ProgramHeader, Section, Segment, Symbol, damaged, in_file, overlap,
     size,
 };
+use super::repack::Cut;
 use super::tables::Tables;
 
 /// Every table and note may have this alignment.
@@ -32,13 +33,22 @@ pub(super) struct Layout<'a> {
     /// How much of the input is copied.
     pub kept: u64,
     pub length: u64,
+    /// The blocks and `kept` count offsets as if these bytes were still there; the headers do not.
+    pub cut: Cut,
+    pub has_new_segment: bool,
     /// How far each section that moved did, by its index.
     shifts: BTreeMap<u16, u64>,
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(image: &Image, old: &Tables, new: &'a Tables) -> Result<Self> {
-        let sections = image.sections()?;
+    /// `reserved` is the number of program headers that the caller will add.
+    pub fn new(
+        image: &Image,
+        sections: Vec<Section>,
+        old: &Tables,
+        new: &'a Tables,
+        reserved: usize,
+    ) -> Result<Self> {
         let mut layout = Self {
             blocks: blocks(image, &sections, old, new)?,
             header: image.header,
@@ -47,13 +57,16 @@ impl<'a> Layout<'a> {
             dynamic: new.dynamic.clone(),
             kept: image.length,
             length: image.length,
+            cut: Cut::default(),
+            has_new_segment: false,
             shifts: BTreeMap::new(),
         };
         let mut moving: Vec<bool> = (layout.blocks.iter())
             .map(|block| block.new_size() > block.old_size())
             .collect();
-        if moving.contains(&true) {
-            let (evicted, headers_move) = layout.find_header_slot(image);
+        if moving.contains(&true) || !layout.reserve_in_place(image, reserved)? {
+            let (evicted, headers_move) = layout.make_room_for_headers(image, reserved + 1);
+            layout.segments.extend(vec![Segment::default(); reserved]);
             evicted.into_iter().for_each(|index| moving[index] = true);
             // eu-elflint takes a relocation to write as many bytes as its symbol has, and objects
             // if that reaches a read-only segment. Unused addresses cost nothing.
@@ -86,54 +99,104 @@ impl<'a> Layout<'a> {
         shift.is_some()
     }
 
-    /// Makes room for one more program header. Returns the blocks that must move for it, and
-    /// whether the headers themselves must.
-    fn find_header_slot(&mut self, image: &Image) -> (Vec<usize>, bool) {
-        let headers = image.program_headers();
-        // An earlier edit's segment is rebuilt, so that edits do not pile up.
-        if let Some(index) = self.segments.iter().rposition(Segment::is_load) {
-            let (last, bytes) = (self.segments[index], self.segments[index].in_file());
-            let is_first = |block: &Block| block.is_strings() && block.range.start == last.offset;
-            let is_outside = |other: &Segment| {
-                *other == last || describes_block(other) || !overlap(&other.in_file(), &bytes)
-            };
-            if last.file_size == last.memory_size
-                && self.blocks.iter().any(is_first)
-                && self.segments.iter().all(is_outside)
-                && let Some(blocks) = self.blocks_to_clear(&last.in_file())
-                && self.holds_only_blocks(&last.in_file())
-            {
-                self.segments.remove(index);
-                if last.in_file().end == image.length {
-                    self.kept = last.offset;
-                }
-                return (blocks, false);
+    /// Puts a program header at `index`, in place of one that was reserved.
+    pub fn add_header(&mut self, index: usize, segment: Segment) -> Result<()> {
+        self.segments.insert(index, segment);
+        let reserved = self
+            .index_of(elf::PT_NULL)
+            .context("it has no room for a program header")?;
+        self.segments.remove(reserved);
+        Ok(())
+    }
+
+    /// Provides `count` unused program headers if nothing must move for them, and says whether.
+    fn reserve_in_place(&mut self, image: &Image, count: usize) -> Result<bool> {
+        let unused = (self.segments.iter()).filter(|segment| segment.kind == elf::PT_NULL);
+        let missing = count.saturating_sub(unused.count());
+        if missing > 0 {
+            if self.blocks_after_headers(image, missing) != Some(Vec::new()) {
+                return Ok(false);
             }
+            self.segments.extend(vec![Segment::default(); missing]);
+            let size = self.resize_headers(self.segments.len())?;
+            self.length = self.length.max(image.program_headers().start + size);
         }
-        if let Some(index) = self.index_of(elf::PT_NULL) {
+        Ok(true)
+    }
+
+    /// Records the number of program headers, and returns their size.
+    fn resize_headers(&mut self, count: usize) -> Result<u64> {
+        ensure!(count < 0xffff, "it has too many program headers");
+        self.header.e_phnum = (count as u16).into();
+        let size = count as u64 * size::<ProgramHeader>();
+        for own in (self.segments.iter_mut()).filter(|own| own.kind == elf::PT_PHDR) {
+            (own.file_size, own.memory_size) = (size, size);
+        }
+        Ok(size)
+    }
+
+    /// Makes room for `count` more program headers. Returns the blocks that must move for them,
+    /// and whether the headers themselves must.
+    fn make_room_for_headers(&mut self, image: &Image, mut count: usize) -> (Vec<usize>, bool) {
+        let mut evicted = Vec::new();
+        if let Some(blocks) = self.drop_earlier_segment(image) {
+            evicted = blocks;
+            count -= 1;
+        }
+        while let (1.., Some(index)) = (count, self.index_of(elf::PT_NULL)) {
             self.segments.remove(index);
-            return (Vec::new(), false);
+            count -= 1;
         }
-        let slot = headers.end..headers.end + size::<ProgramHeader>();
-        let mut touched = image.loads().map(Segment::in_file);
-        let is_mapped_alike = touched.all(|load| {
-            let holds_both = load.start <= headers.start && slot.end <= load.end;
-            holds_both || !overlap(&load, &(headers.start..slot.end))
+        while count > 0 {
+            if let Some(blocks) = self.blocks_after_headers(image, count) {
+                evicted.extend(blocks);
+                break;
+            }
+            // No loader reads PT_NOTE. Prefer the one that repeats PT_GNU_PROPERTY.
+            let property = image.segment(elf::PT_GNU_PROPERTY).map(|note| note.offset);
+            let note = (self.segments.iter().enumerate())
+                .filter(|(_, note)| note.kind == elf::PT_NOTE)
+                .max_by_key(|(_, note)| Some(note.offset) == property);
+            let own = (self.index_of(elf::PT_PHDR)).filter(|_| !image.has_interpreter());
+            let Some(index) = note.map(|(index, _)| index).or(own) else {
+                return (evicted, true);
+            };
+            self.segments.remove(index);
+            count -= 1;
+        }
+        (evicted, false)
+    }
+
+    /// Removes the segment that an earlier edit added, so that edits do not pile up. Returns the
+    /// blocks that it held.
+    fn drop_earlier_segment(&mut self, image: &Image) -> Option<Vec<usize>> {
+        let index = self.segments.iter().rposition(Segment::is_load)?;
+        let (last, bytes) = (self.segments[index], self.segments[index].in_file());
+        let is_first = |block: &Block| block.is_strings() && block.range.start == last.offset;
+        let is_outside = |other: &Segment| {
+            *other == last || describes_block(other) || !overlap(&other.in_file(), &bytes)
+        };
+        let is_ours = last.file_size == last.memory_size
+            && self.blocks.iter().any(is_first)
+            && self.segments.iter().all(is_outside)
+            && self.holds_only_blocks(&bytes);
+        let blocks = self.blocks_to_clear(&bytes).filter(|_| is_ours)?;
+        self.segments.remove(index);
+        if bytes.end == image.length {
+            self.kept = last.offset;
+        }
+        Some(blocks)
+    }
+
+    /// The blocks to move so that the program headers can grow by `count` where they are.
+    fn blocks_after_headers(&self, image: &Image, count: usize) -> Option<Vec<usize>> {
+        let headers = image.program_headers();
+        let room = headers.end..headers.end + count as u64 * size::<ProgramHeader>();
+        let is_mapped_alike = image.loads().map(Segment::in_file).all(|load| {
+            let holds_both = load.start <= headers.start && room.end <= load.end;
+            holds_both || !overlap(&load, &(headers.start..room.end))
         });
-        if let Some(blocks) = self.blocks_to_clear(&slot).filter(|_| is_mapped_alike) {
-            return (blocks, false);
-        }
-        // No loader reads PT_NOTE. Prefer the one that repeats PT_GNU_PROPERTY.
-        let property = image.segment(elf::PT_GNU_PROPERTY).map(|note| note.offset);
-        let unused = (self.segments.iter().enumerate())
-            .filter(|(_, note)| note.kind == elf::PT_NOTE)
-            .max_by_key(|(_, note)| Some(note.offset) == property);
-        let own = (self.index_of(elf::PT_PHDR)).filter(|_| !image.has_interpreter());
-        let unused = unused.map(|(index, _)| index).or(own);
-        if let Some(index) = unused {
-            self.segments.remove(index);
-        }
-        (Vec::new(), unused.is_none())
+        self.blocks_to_clear(&room).filter(|_| is_mapped_alike)
     }
 
     fn index_of(&self, kind: elf::ProgramType) -> Option<usize> {
@@ -206,6 +269,7 @@ impl<'a> Layout<'a> {
         headers_move: bool,
         gap: u64,
     ) -> Result<()> {
+        let headers_size = self.resize_headers(self.segments.len() + 1)?;
         let loads = || self.segments.iter().filter(|load| load.is_load());
         let align = (loads().map(|load| load.align)).fold(image.cpu.page_size(), u64::max);
         ensure!(
@@ -219,12 +283,12 @@ impl<'a> Layout<'a> {
             let end = loads().map(|load| load.in_file().end).max().unwrap_or(0);
             end + self.kept.saturating_sub(end).next_multiple_of(align)
         } else {
-            self.kept.next_multiple_of(ALIGN)
+            // The headers may be the last thing in the file, and have just grown.
+            let headers_end = image.program_headers().start + headers_size;
+            self.kept.max(headers_end).next_multiple_of(ALIGN)
         };
         let address = (top.unwrap_or(0) + gap).next_multiple_of(align) + offset % align;
-        let count = self.segments.len() + 1;
-        ensure!(count < 0xffff, "it has too many program headers");
-        let headers_size = count as u64 * size::<ProgramHeader>();
+
         let mut length = if headers_move { headers_size } else { 0 };
         let mut flags = elf::PF_R;
         // The strings go first. If a note did, llvm-strip would take the segment to be a part of
@@ -257,13 +321,10 @@ impl<'a> Layout<'a> {
         };
         (self.segments).insert(after.map_or(0, |last| last + 1), segment);
         self.length = offset + length;
-        self.header.e_phnum = (count as u16).into();
+        self.has_new_segment = true;
         if headers_move {
             self.header.e_phoff = offset.into();
-        }
-        for own in (self.segments.iter_mut()).filter(|own| own.kind == elf::PT_PHDR) {
-            (own.file_size, own.memory_size) = (headers_size, headers_size);
-            if headers_move {
+            for own in (self.segments.iter_mut()).filter(|own| own.kind == elf::PT_PHDR) {
                 (own.offset, own.address, own.physical) = (offset, address, address);
             }
         }

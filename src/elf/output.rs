@@ -2,6 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -23,7 +24,8 @@ fn folder(path: &Path) -> &Path {
 }
 
 impl<'a> Output<'a> {
-    pub fn create(destination: &'a Path) -> Result<Self> {
+    /// An empty file with the permissions of `input`.
+    pub fn create(destination: &'a Path, input: &File) -> Result<Self> {
         ensure!(
             destination.metadata().map_or(true, |found| found.is_file()),
             "it exists and is not a regular file"
@@ -36,6 +38,8 @@ impl<'a> Output<'a> {
                 (file, Some(name))
             }
         };
+        let mode = input.metadata()?.permissions().mode() & 0o755 | 0o600;
+        file.set_permissions(Permissions::from_mode(mode))?;
         Ok(Self {
             file,
             destination,
@@ -43,28 +47,27 @@ impl<'a> Output<'a> {
         })
     }
 
-    /// Copies the first `length` bytes inside the kernel, keeping holes, and the permissions.
-    pub fn copy_from(&self, mut input: &File, length: u64) -> io::Result<()> {
+    /// Copies a part of `input` to the offset `to`, inside the kernel and keeping holes.
+    pub fn copy(&self, mut input: &File, range: Range<u64>, to: u64) -> io::Result<()> {
         let mut file = &self.file;
-        let mut at = 0;
-        while at < length {
+        let (mut at, end) = (range.start, range.end);
+        while at < end {
             let start = match seek(input, at, libc::SEEK_DATA) {
-                Ok(start) => start.min(length),
+                Ok(start) => start.min(end),
                 Err(error) if error.raw_os_error() == Some(libc::ENXIO) => break,
                 // The file system knows nothing of holes.
                 Err(_) => at,
             };
             let hole = seek(input, start, libc::SEEK_HOLE).ok();
-            at = (hole.filter(|hole| (start + 1..length).contains(hole))).unwrap_or(length);
+            at = (hole.filter(|hole| (start + 1..end).contains(hole))).unwrap_or(end);
             input.seek(SeekFrom::Start(start))?;
-            file.seek(SeekFrom::Start(start))?;
+            file.seek(SeekFrom::Start(to + (start - range.start)))?;
             // Between files, this is `copy_file_range`.
             if io::copy(&mut input.take(at - start), &mut file)? < at - start {
                 return Err(io::Error::other("the input shrank while it was copied"));
             }
         }
-        let mode = input.metadata()?.permissions().mode() & 0o755 | 0o600;
-        file.set_permissions(Permissions::from_mode(mode))
+        Ok(())
     }
 
     pub fn publish(self) -> Result<()> {

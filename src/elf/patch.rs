@@ -12,6 +12,7 @@ use super::edit::{Edited, Edits};
 use super::image::{Image, Relocation, Segment, Symbol, damaged, in_file};
 use super::layout::Layout;
 use super::output::Output;
+use super::repack::{Cut, Repack};
 use super::tables::Tables;
 use super::verify;
 use crate::report::with_hint;
@@ -20,87 +21,195 @@ use crate::report::with_hint;
 ///
 /// Any bytes at all may be in `input`, which makes this the fuzzers' entry point.
 pub fn patch(input: &Path, output: &Path, edits: &Edits) -> Result<Vec<String>> {
-    let warnings =
-        run(input, output, edits).with_context(|| format!("cannot patch {}", input.display()))?;
+    patch_with(input, |image| {
+        Patch {
+            image,
+            edits,
+            repack: None,
+        }
+        .write(output, |_| Ok(()))
+    })
+}
+
+/// Opens `input` for `write`, and puts the file's name in the error or warnings that come back.
+pub fn patch_with(
+    input: &Path,
+    write: impl FnOnce(&Image) -> Result<Vec<String>>,
+) -> Result<Vec<String>> {
+    let warnings = (Image::open(input).and_then(|image| write(&image)))
+        .with_context(|| format!("cannot patch {}", input.display()))?;
     let named = |warning| format!("{} {warning}", input.display());
     Ok(warnings.into_iter().map(named).collect())
 }
 
-fn run(input: &Path, destination: &Path, edits: &Edits) -> Result<Vec<String>> {
-    edits.validate()?;
-    let image = Image::open(input)?;
-    let cannot_write = || format!("cannot write {}", destination.display());
-    let Some(old) = Tables::read(&image)? else {
+/// Everything that one pass over a file changes.
+pub struct Patch<'a> {
+    pub image: &'a Image,
+    pub edits: &'a Edits,
+    pub repack: Option<&'a Repack>,
+}
+
+impl Patch<'_> {
+    /// How many bytes [`Patch::write`] would write.
+    pub fn size(&self) -> Result<u64> {
+        match Tables::read(self.image)? {
+            Some(old) => Ok(self.layout(&old, &self.edits.apply(&old)?.tables)?.length),
+            None => Ok(self.image.length),
+        }
+    }
+
+    /// Writes the copy and returns warnings. The copy gets its name only once it has been read
+    /// back, and `check` has accepted it too.
+    pub fn write(
+        &self,
+        destination: &Path,
+        check: impl FnOnce(&Image) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        let Self {
+            image,
+            edits,
+            repack,
+        } = *self;
+        edits.validate()?;
+        let cannot_write = || format!("cannot write {}", destination.display());
+        let Some(old) = Tables::read(image)? else {
+            let segments = self.static_segments()?;
+            let copy = || {
+                let output = Output::create(destination, &image.file)?;
+                output.copy(&image.file, 0..image.length, 0)?;
+                output.file.set_len(image.length)?;
+                let headers = Segment::encode_all(&segments);
+                output
+                    .file
+                    .write_all_at(&headers, image.program_headers().start)?;
+                Image::new(output.file.try_clone()?)?;
+                output.publish()
+            };
+            return copy().map(|()| Vec::new()).with_context(cannot_write);
+        };
+        let edited = edits.apply(&old)?;
+        refuse_impossible(edits, &edited)?;
+        let layout = self.layout(&old, &edited.tables)?;
+        let output = Output::create(destination, &image.file).with_context(cannot_write)?;
+        let file = &output.file;
+        let copied = match repack {
+            Some(repack) => repack.copy(image, &layout, &output),
+            None => (output.copy(&image.file, 0..layout.kept, 0)).map_err(Into::into),
+        };
+        (copied.and_then(|()| write_tables(image, &edited, &layout, file)))
+            .with_context(cannot_write)?;
+        verify::output(file, image, &old, edits, &edited, &layout).map_err(wrong_copy)?;
+        if let Some(repack) = repack {
+            (repack.move_pointers(image, &layout.cut, file))
+                .and_then(|()| move_symbols(&layout, file, |symbol| repack.move_symbol(symbol)))
+                .with_context(cannot_write)?;
+        }
+        check(&Image::new(file.try_clone()?)?).map_err(wrong_copy)?;
+        output.publish().with_context(cannot_write)?;
+        Ok(edited.absent.clone())
+    }
+
+    /// The program headers of a static program, of which only the stack's can be edited.
+    fn static_segments(&self) -> Result<Vec<Segment>> {
         ensure!(
-            edits.is_empty(),
+            !self.edits.touches_tables() && !self.adds_stack_header(),
             with_hint(
                 "it is statically linked, so it has no dynamic tables to edit",
                 "use the file as it is",
             )
         );
-        let copy = || {
-            let output = Output::create(destination)?;
-            output.copy_from(&image.file, image.length)?;
-            output.file.set_len(image.length)?;
-            Image::new(output.file.try_clone()?)?;
-            output.publish()
+        let mut segments = self.image.segments.clone();
+        self.clear_execstack(&mut segments);
+        Ok(segments)
+    }
+
+    /// On x86-64, a file with no PT_GNU_STACK asks for an executable stack.
+    fn adds_stack_header(&self) -> bool {
+        self.edits.clear_execstack && self.image.segment(elf::PT_GNU_STACK).is_none()
+    }
+
+    fn clear_execstack(&self, segments: &mut [Segment]) {
+        for segment in segments {
+            if self.edits.clear_execstack && segment.kind == elf::PT_GNU_STACK {
+                segment.flags.0 &= !elf::PF_X.0;
+            }
+        }
+    }
+
+    fn layout<'t>(&self, old: &Tables, new: &'t Tables) -> Result<Layout<'t>> {
+        let whole = self.layout_without(Cut::default(), old, new)?;
+        let Some(repack) = self.repack else {
+            return Ok(whole);
         };
-        return copy().map(|()| Vec::new()).with_context(cannot_write);
-    };
-    let edited = edits.apply(&old)?;
+        // Making room for one more program header can cost more than a small cut saves.
+        let cut = self.layout_without(repack.cut(self.image), old, new)?;
+        Ok(if cut.length < whole.length {
+            cut
+        } else {
+            whole
+        })
+    }
+
+    fn layout_without<'t>(&self, cut: Cut, old: &Tables, new: &'t Tables) -> Result<Layout<'t>> {
+        let (image, sections) = (self.image, self.image.sections()?);
+        let remainder =
+            (self.repack).and_then(|repack| repack.remainder(&image.segments, &sections));
+        let splits = remainder.is_some() && !cut.is_empty();
+        let reserved = usize::from(splits) + usize::from(self.adds_stack_header());
+        let mut layout = Layout::new(image, sections, old, new, reserved)?;
+        self.clear_execstack(&mut layout.segments);
+        if self.adds_stack_header() {
+            let stack = Segment {
+                kind: elf::PT_GNU_STACK,
+                flags: elf::ProgramFlags(elf::PF_R.0 | elf::PF_W.0),
+                align: 16,
+                ..Segment::default()
+            };
+            layout.add_header(layout.segments.len(), stack)?;
+        }
+        if let Some(repack) = self.repack {
+            repack.shrink(&mut layout, cut)?;
+        }
+        Ok(layout)
+    }
+}
+
+fn wrong_copy(error: anyhow::Error) -> anyhow::Error {
+    let text = error.to_string();
+    let cause = text.lines().next().unwrap_or("");
+    with_hint(
+        format!("the edited copy is wrong: {cause}"),
+        "nothing was written; if the input loads, please report this with the file",
+    )
+}
+
+fn refuse_impossible(edits: &Edits, edited: &Edited) -> Result<()> {
     if edits.strict && !edited.absent.is_empty() {
         bail!(with_hint(
             format!("it {}", edited.absent.join(", and ")),
             "correct the name, or turn `strict` off to make this a warning",
         ));
     }
-    refuse_unknown_relocations(&edited)?;
-    let layout = Layout::new(&image, &old, &edited.tables)?;
-    let output = Output::create(destination).with_context(cannot_write)?;
-    (output.copy_from(&image.file, layout.kept)).with_context(cannot_write)?;
-    write(&image, &edited, &layout, &output.file).with_context(cannot_write)?;
-    verify::output(&output.file, &image, &old, edits, &edited, &layout).map_err(|error| {
-        let text = error.to_string();
-        let cause = text.lines().next().unwrap_or("");
-        with_hint(
-            format!("the edited copy is wrong: {cause}"),
-            "nothing was written; if the input loads, please report this with the file",
-        )
-    })?;
-    output.publish().with_context(cannot_write)?;
-    Ok(edited.absent.clone())
-}
-
-/// Symbols can change places only if every relocation that names one can be rewritten.
-fn refuse_unknown_relocations(edited: &Edited) -> Result<()> {
-    const DT_CREL: elf::DynamicTag = elf::DynamicTag(0x4000_0026);
-    let formats = [
-        (elf::DT_REL, "REL"),
-        (DT_CREL, "CREL"),
-        (elf::DT_ANDROID_REL, "Android's packed"),
-        (elf::DT_ANDROID_RELA, "Android's packed"),
-    ];
-    for (tag, name) in formats {
-        ensure!(
-            edited.new_index.is_empty() || edited.tables.dynamic.get(tag).is_none(),
-            with_hint(
-                format!("it has {name} relocations, so the symbols it defines cannot be renamed"),
-                "link it with ordinary RELA relocations",
-            )
-        );
+    // Symbols can change places only if every relocation that names one can be rewritten.
+    match edited.tables.unknown_relocations() {
+        Some(name) if !edited.new_index.is_empty() => Err(with_hint(
+            format!("it has {name} relocations, so the symbols it defines cannot be renamed"),
+            "link it with ordinary RELA relocations",
+        )),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
-/// Turns a copy of the input into the output.
-fn write(image: &Image, edited: &Edited, layout: &Layout, file: &File) -> Result<()> {
+/// Writes the headers and the edited tables into a copy of the input.
+fn write_tables(image: &Image, edited: &Edited, layout: &Layout, file: &File) -> Result<()> {
     file.set_len(layout.length)?;
+    let write = |bytes: &[u8], offset| file.write_all_at(bytes, layout.cut.map(offset));
     for block in &layout.blocks {
         match (&block.content, block.moved_to) {
-            (Some(bytes), Some((_, offset))) => file.write_all_at(bytes, offset)?,
-            (Some(bytes), None) => file.write_all_at(bytes, block.range.start)?,
+            (Some(bytes), Some((_, offset))) => write(bytes, offset)?,
+            (Some(bytes), None) => write(bytes, block.range.start)?,
             (None, Some((_, offset))) => {
-                file.write_all_at(&image.read(block.range.clone(), "a table")?, offset)?
+                write(&image.read(block.range.clone(), "a table")?, offset)?
             }
             (None, None) => {}
         }
@@ -114,12 +223,13 @@ fn write(image: &Image, edited: &Edited, layout: &Layout, file: &File) -> Result
         for range in edited.tables.relocations(image)? {
             image.stream(range, "the relocations", |offset, all| {
                 renumber(all, &edited.new_index)?;
-                Ok(file.write_all_at(bytes_of_slice(all), offset)?)
+                Ok(write(bytes_of_slice(all), offset)?)
             })?;
         }
     }
+    // Labels such as `_DYNAMIC` stay on their sections, for debuggers and linters.
     if layout.blocks.iter().any(|block| block.moved_to.is_some()) {
-        move_symbols(layout, file)?;
+        move_symbols(layout, file, |symbol| layout.move_symbol(symbol))?;
     }
     Ok(())
 }
@@ -133,15 +243,15 @@ pub(super) fn renumber(relocations: &mut [Relocation], new_index: &[u32]) -> Res
     Ok(())
 }
 
-/// Keeps labels such as `_DYNAMIC` on their sections, for debuggers and linters.
-fn move_symbols(layout: &Layout, file: &File) -> Result<()> {
+/// Passes every symbol of the output to `change`, which says whether it changed it.
+fn move_symbols(layout: &Layout, file: &File, change: impl Fn(&mut Symbol) -> bool) -> Result<()> {
     let written = Image::new(file.try_clone()?)?;
     let is_table = |kind| matches!(kind, elf::SHT_SYMTAB | elf::SHT_DYNSYM);
     for table in (layout.sections.iter()).filter(|table| is_table(table.sh_type.get(LE))) {
         written.stream::<Symbol>(in_file(table), "the symbols", |offset, all| {
             let mut changed = false;
             for symbol in all.iter_mut() {
-                changed |= layout.move_symbol(symbol);
+                changed |= change(symbol);
             }
             if changed {
                 file.write_all_at(bytes_of_slice(all), offset)?;

@@ -3,8 +3,8 @@
 use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
-use object::elf;
 use object::pod::{bytes_of, bytes_of_slice};
+use object::{LittleEndian as LE, elf};
 
 use super::block::Kind;
 use super::edit::{Edited, Edits};
@@ -24,6 +24,14 @@ pub(super) fn output(
     let image = Image::new(file.try_clone()?)?;
     let new = Tables::read(&image)?.context("it has no dynamic section")?;
     segments(&image, input, layout)?;
+    if !layout.cut.is_empty() {
+        addresses(&image, input, layout)?;
+    }
+    let stack = image.segment(elf::PT_GNU_STACK);
+    ensure!(
+        !edits.clear_execstack || stack.is_some_and(|stack| stack.flags.0 & elf::PF_X.0 == 0),
+        "its stack is still executable"
+    );
     ensure!(new.dynamic == layout.dynamic, "its dynamic section differs");
     for tag in TABLE_TAGS.into_iter().filter(|tag| *tag != elf::DT_SYMTAB) {
         let is_same = new.encode(tag) == edited.tables.encode(tag);
@@ -42,7 +50,7 @@ pub(super) fn output(
         for range in old.relocations(input)? {
             input.stream(range, "the relocations", |offset, expected| {
                 renumber(expected, &edited.new_index)?;
-                let expected = bytes_of_slice(expected);
+                let (expected, offset) = (bytes_of_slice(expected), layout.cut.map(offset));
                 let found: Vec<u8> =
                     image.read(offset..offset + expected.len() as u64, "a relocation")?;
                 ensure!(found == expected, "its relocations differ");
@@ -59,8 +67,13 @@ fn segments(image: &Image, input: &Image, layout: &Layout) -> Result<()> {
         "its program headers differ"
     );
     let loads: Vec<&Segment> = image.loads().collect();
-    let is_old = |load: &Segment| input.segments.contains(load);
-    if let Some((last, rest)) = loads.split_last().filter(|(last, _)| !is_old(last)) {
+    let is_old = |load: &Segment| match layout.cut.is_empty() {
+        true => input.segments.contains(load),
+        false => input
+            .loads()
+            .any(|old| old.in_memory().contains(&load.address)),
+    };
+    if let Some((last, rest)) = loads.split_last().filter(|_| layout.has_new_segment) {
         let page = last.address - last.address % image.cpu.page_size();
         let is_below = |load: &&Segment| is_old(load) && load.address + load.memory_size <= page;
         ensure!(
@@ -73,6 +86,25 @@ fn segments(image: &Image, input: &Image, layout: &Layout) -> Result<()> {
         let found = image.load::<u8>(address, block.new_size(), "a note")?;
         let expected: Vec<u8> = input.read(block.range.clone(), "a note")?;
         ensure!(found == expected, "a note or the interpreter differs");
+    }
+    Ok(())
+}
+
+/// After a cut, the code and data that were copied must be loaded where they were before.
+fn addresses(image: &Image, input: &Image, layout: &Layout) -> Result<()> {
+    for (old, new) in input.sections()?.iter().zip(&layout.sections) {
+        let (address, size) = (old.sh_addr.get(LE), old.sh_size.get(LE));
+        let is_copied = old.sh_type.get(LE) == elf::SHT_PROGBITS
+            && old.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0
+            && (new.sh_addr.get(LE), new.sh_size.get(LE)) == (address, size);
+        let sample = size.min(64);
+        for start in [address, address + size - sample]
+            .into_iter()
+            .filter(|_| is_copied)
+        {
+            let read = |image: &Image| image.load::<u8>(start, sample, "a section");
+            ensure!(read(image)? == read(input)?, "a section has moved");
+        }
     }
     Ok(())
 }

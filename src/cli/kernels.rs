@@ -1,0 +1,190 @@
+//! `accel-repo kernels`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use walkdir::WalkDir;
+
+use crate::gpu::{self, Form, Share, Survey};
+use crate::report::{self, size};
+
+const EXAMPLES: &str = "\
+Examples:
+  accel-repo kernels librocsparse.so.1
+  accel-repo kernels /opt/rocm/lib --gfx gfx942 --json";
+
+/// Show how much GPU code files hold for each target, and what choosing GPUs would save.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Libraries, programs, kernel files, or folders of them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Show what keeping only these GPUs' code would save
+    #[arg(long, value_name = "TARGET", num_args = 1.., value_delimiter = ',')]
+    gfx: Vec<String>,
+    /// Print JSON, which lists every file
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Surveyed {
+    path: String,
+    #[serde(flatten)]
+    survey: Survey,
+}
+
+#[derive(Serialize)]
+struct Report {
+    gfx: Vec<String>,
+    /// Of the files that hold GPU code.
+    size: u64,
+    saved: u64,
+    files: Vec<Surveyed>,
+}
+
+/// Each file below `root` that is not in `seen`, with its name from there. A file that links also
+/// lead to is listed once, under its own name if that is below `root`.
+fn files(root: &Path, seen: &mut BTreeSet<(u64, u64)>) -> Result<Vec<(PathBuf, String)>> {
+    let cannot_read = |path: &Path| format!("cannot read {}", path.display());
+    root.metadata().with_context(|| cannot_read(root))?;
+    let mut entries = Vec::new();
+    for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => entries.push(entry),
+            // A link that leads nowhere, or in a circle, holds no code.
+            Err(error) if !error.path().is_some_and(Path::is_symlink) => return Err(error.into()),
+            _ => {}
+        }
+    }
+    entries.sort_by_key(walkdir::DirEntry::path_is_symlink);
+    let mut files = Vec::new();
+    for entry in entries {
+        let metadata = entry
+            .path()
+            .metadata()
+            .with_context(|| cannot_read(entry.path()))?;
+        let name = match entry.path().strip_prefix(root) {
+            Ok(below) if entry.depth() > 0 => below.as_os_str(),
+            _ => entry.file_name(),
+        };
+        if seen.insert((metadata.dev(), metadata.ino())) {
+            files.push((entry.path().to_owned(), name.to_string_lossy().into_owned()));
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// One entry of the table: a file, or the files of a folder that are named for their targets.
+#[derive(Default)]
+struct Group<'a> {
+    files: Vec<&'a Surveyed>,
+    targets: BTreeMap<&'a str, Share>,
+}
+
+impl Report {
+    fn groups(&self) -> BTreeMap<&str, Group<'_>> {
+        let mut groups: BTreeMap<&str, Group> = BTreeMap::new();
+        for file in &self.files {
+            let key = match (file.survey.form, file.path.rfind('/')) {
+                (Form::Named, Some(slash)) => &file.path[..=slash],
+                _ => &file.path,
+            };
+            let group = groups.entry(key).or_default();
+            group.files.push(file);
+            for (target, share) in &file.survey.targets {
+                let sum = group.targets.entry(target).or_default();
+                sum.bytes = sum.bytes.saturating_add(share.bytes);
+                sum.kept |= share.kept;
+            }
+        }
+        groups
+    }
+
+    fn table(&self) -> String {
+        let is_choosing = !self.gfx.is_empty();
+        let mut lines = Vec::new();
+        for (key, group) in self.groups() {
+            let sum = |part: fn(&Survey) -> u64| {
+                size(group.files.iter().map(|file| part(&file.survey)).sum())
+            };
+            let mut heading = match group.files[..] {
+                [file] => format!("{}: {}", file.path, sum(|file| file.size)),
+                _ => format!(
+                    "{key}: {} in {} kernel files",
+                    sum(|file| file.size),
+                    group.files.len()
+                ),
+            };
+            if is_choosing {
+                heading += &format!(", of which {} would go", sum(|file| file.saved));
+            }
+            if group.files[0].survey.compressed {
+                heading += " (the sizes below are before compression)";
+            }
+            lines.push(heading);
+            // Sorting by length first puts gfx90a before gfx1030.
+            let mut targets = Vec::from_iter(&group.targets);
+            targets.sort_by_key(|(target, _)| target.len());
+            for (target, share) in targets {
+                let mark = if is_choosing && share.kept {
+                    "  kept"
+                } else {
+                    ""
+                };
+                lines.push(format!("  {target:<16}{:>11}{mark}", size(share.bytes)));
+            }
+            lines.push(String::new());
+        }
+        let (total, saved) = (size(self.size), size(self.saved));
+        lines.push(match (self.files.len(), is_choosing) {
+            (0, _) => "No file holds GPU code.".to_owned(),
+            (_, true) => format!(
+                "--gfx {} would save {saved} of {total}.",
+                self.gfx.join(" ")
+            ),
+            (_, false) => {
+                format!("{total} in all. Add --gfx TARGET to see what choosing a GPU would save.")
+            }
+        });
+        lines.join("\n") + "\n"
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let gfx = args
+        .gfx
+        .iter()
+        .map(|gpu| gpu::normalise(gpu))
+        .collect::<Result<Vec<_>>>()?;
+    let (mut seen, mut surveyed) = (BTreeSet::new(), Vec::new());
+    for root in &args.paths {
+        for (file, name) in files(root, &mut seen)? {
+            let path = file.display().to_string();
+            let survey =
+                gpu::survey(&file, &name, &gfx).with_context(|| format!("cannot read {path}"))?;
+            if let Some(survey) = survey {
+                (survey.warnings.iter())
+                    .for_each(|warning| report::warn(format!("{path} {warning}")));
+                surveyed.push(Surveyed { path, survey });
+            }
+        }
+    }
+    let found = Report {
+        gfx,
+        size: surveyed.iter().map(|file| file.survey.size).sum(),
+        saved: surveyed.iter().map(|file| file.survey.saved).sum(),
+        files: surveyed,
+    };
+    match args.json {
+        true => report::output(serde_json::to_string_pretty(&found)? + "\n")?,
+        false => report::output(found.table())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

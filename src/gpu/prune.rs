@@ -1,0 +1,219 @@
+//! Removes the embedded code that the chosen GPUs would not load.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::bundle::{Bundle, CodeObject, PAGE, describe};
+use super::choice::{can_load, keep, substitute};
+use super::embedded::{self, Bundles};
+use super::rewrite::{Fingerprint, Worker, place};
+use super::target::normalise;
+use crate::elf::{self, Edits, Image, Item, Patch, Region, Repack, Unsupported};
+use crate::report::with_hint;
+
+/// Each thread may hold a compression window, so a large machine does not use all its cores.
+const MAX_THREADS: usize = 16;
+
+/// As [`elf::patch`], and in the same pass keeps only the embedded code that `gpus` would load.
+/// With no `gpus`, all of it is kept.
+pub fn patch(input: &Path, output: &Path, edits: &Edits, gpus: &[String]) -> Result<Vec<String>> {
+    let gpus = gpus
+        .iter()
+        .map(|gpu| normalise(gpu))
+        .collect::<Result<Vec<_>>>()?;
+    elf::patch_with(input, |image| {
+        let plan = Plan::new(image, &gpus)?;
+        if let (true, Some(missing)) = (edits.strict, &plan.missing) {
+            bail!(with_hint(
+                format!("it {missing}"),
+                "correct the target, or turn `strict` off to make this a warning",
+            ));
+        }
+        let patch = Patch {
+            image,
+            edits,
+            repack: plan.repack.as_ref(),
+        };
+        let mut warnings = patch.write(output, |written| plan.verify(written))?;
+        warnings.extend(plan.warnings());
+        Ok(warnings)
+    })
+}
+
+/// What pruning does to one file.
+#[derive(Default)]
+pub(super) struct Plan {
+    /// `None` if the file's code stays as it is.
+    pub repack: Option<Repack>,
+    /// What each bundle of the output must hold.
+    fingerprints: Vec<Fingerprint>,
+    /// Says which of the GPUs can load none of the file's code.
+    missing: Option<String>,
+    /// Why code that could have gone stays.
+    obstacle: Option<String>,
+}
+
+impl Plan {
+    pub fn new(image: &Image, gpus: &[String]) -> Result<Self> {
+        let mut plan = Self::default();
+        if !gpus.is_empty()
+            && let Err(error) = plan.fill(image, gpus)
+        {
+            plan.obstacle = Some(error.downcast::<Unsupported>()?.0);
+        }
+        Ok(plan)
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let obstacle = (self.obstacle.iter())
+            .map(|reason| format!("keeps its code for every GPU, because {reason}"));
+        self.missing.clone().into_iter().chain(obstacle)
+    }
+
+    fn fill(&mut self, image: &Image, gpus: &[String]) -> Result<()> {
+        let Some(section) = embedded::section(image)? else {
+            return Ok(());
+        };
+        let bundles = Bundles::new(image.file(), section.in_file()).collect::<Result<Vec<_>>>()?;
+        let present: BTreeSet<&str> = bundles.iter().flat_map(Bundle::processors).collect();
+        let is_served = |gpu: &str| {
+            can_load(gpu, &present) || substitute(gpu).is_some_and(|other| present.contains(other))
+        };
+        let unserved: BTreeSet<&str> = (gpus.iter().map(String::as_str))
+            .filter(|gpu| !is_served(gpu))
+            .collect();
+        // A file that is of no use to any of the GPUs stays whole, so that it still shows its targets.
+        let is_useless = gpus.iter().all(|gpu| !is_served(gpu));
+        if !unserved.is_empty() && !present.is_empty() {
+            let [unserved, present] = [unserved, present].map(|set| Vec::from_iter(set).join(", "));
+            let outcome = if is_useless {
+                "; it keeps all of that"
+            } else {
+                ""
+            };
+            self.missing = Some(format!(
+                "has no code for {unserved}, only for {present}{outcome}"
+            ));
+        }
+        let kept: Vec<Vec<CodeObject>> = bundles
+            .iter()
+            .map(|bundle| kept_objects(bundle, gpus))
+            .collect();
+        let is_whole = |(bundle, kept): (&Bundle, &Vec<_>)| bundle.objects.len() == kept.len();
+        if is_useless || bundles.iter().zip(&kept).all(is_whole) {
+            return Ok(());
+        }
+        let pointers = embedded::pointers(image, &section, &bundles)?;
+        let rewritten = on_every_core(&bundles, |worker, index| {
+            worker.rewrite(image.file(), &bundles[index], &kept[index])
+        })?;
+        let mut items: Vec<Item> = Vec::new();
+        for (bundle, new) in bundles.iter().zip(rewritten) {
+            let old_address = section.address + (bundle.in_file.start - section.offset);
+            let after = |last: &Item| place(last.address + last.size, old_address);
+            let address = items.last().map_or(old_address, after);
+            items.push(Item {
+                old_address,
+                address,
+                size: new.size,
+                pieces: new.pieces,
+            });
+            self.fingerprints.push(new.fingerprint);
+        }
+        let size = section_size(&section, &items);
+        self.repack = Some(Repack {
+            region: section,
+            size,
+            items,
+            pointers,
+        });
+        Ok(())
+    }
+
+    /// Follows the output's own pointers, and compares the code that they lead to with the input's.
+    pub fn verify(&self, written: &Image) -> Result<()> {
+        let Some(repack) = &self.repack else {
+            return Ok(());
+        };
+        let section = embedded::section(written)?.context("it has lost its GPU code")?;
+        let bundles =
+            Bundles::new(written.file(), section.in_file()).collect::<Result<Vec<_>>>()?;
+        let found = on_every_core(&bundles, |worker, index| {
+            worker.fingerprint(written.file(), &bundles[index], &bundles[index].objects)
+        })?;
+        ensure!(found == self.fingerprints, "a code object differs");
+        let old_starts: Vec<u64> = repack.items.iter().map(|item| item.old_address).collect();
+        let new_start = |bundle: &Bundle| section.address + (bundle.in_file.start - section.offset);
+        let new_starts: Vec<u64> = bundles.iter().map(new_start).collect();
+        // For each pointer, which bundle it leads to.
+        let routes = |pointers: &[elf::Pointer], starts: &[u64]| -> BTreeMap<_, _> {
+            (pointers
+                .iter()
+                .map(|pointer| (pointer.slot, starts.binary_search(&pointer.target))))
+            .collect()
+        };
+        let pointers = embedded::pointers(written, &section, &bundles)?;
+        ensure!(
+            routes(&pointers, &new_starts) == routes(&repack.pointers, &old_starts),
+            "a pointer leads to another bundle"
+        );
+        Ok(())
+    }
+}
+
+fn kept_objects(bundle: &Bundle, gpus: &[String]) -> Vec<CodeObject> {
+    let pairs = bundle.objects.iter().zip(keep(&bundle.objects, gpus));
+    pairs
+        .filter(|(_, is_kept)| *is_kept)
+        .map(|(object, _)| object.clone())
+        .collect()
+}
+
+/// HIP reads a page from the start of a bundle however small that is, so the page stays mapped.
+fn section_size(section: &Region, items: &[Item]) -> u64 {
+    let end = items
+        .last()
+        .map_or(section.address, |last| last.address + last.size.max(PAGE));
+    (end - section.address).min(section.size)
+}
+
+/// Runs `work` for the index of each bundle, largest first. The results are in the bundles' order.
+fn on_every_core<T: Send>(
+    bundles: &[Bundle],
+    work: impl Fn(&mut Worker, usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut queue: Vec<usize> = (0..bundles.len()).collect();
+    queue.sort_by_key(|index| Reverse(bundles[*index].size()));
+    let next = AtomicUsize::new(0);
+    let run = || {
+        let mut worker = Worker::default();
+        let mine = std::iter::from_fn(|| queue.get(next.fetch_add(1, Ordering::Relaxed)));
+        mine.map(|index| (*index, work(&mut worker, *index)))
+            .collect::<Vec<_>>()
+    };
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let mut results = thread::scope(|scope| {
+        let others: Vec<_> = (1..cores.min(MAX_THREADS).min(bundles.len()))
+            .map(|_| scope.spawn(run))
+            .collect();
+        let mut results = run();
+        for other in others {
+            results.extend(
+                other
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
+        }
+        results
+    });
+    results.sort_by_key(|(index, _)| *index);
+    let located = |(index, result): (usize, Result<T>)| {
+        result.with_context(|| describe(bundles[index].in_file.start))
+    };
+    results.into_iter().map(located).collect()
+}
