@@ -26,7 +26,11 @@ pub fn cyclonedx(lock: &Lock) -> Value {
     // A rules_distroless lock does not say which packages were asked for.
     let knows_roots = lock.debs().any(|package| package.root);
     let mut seen = std::collections::BTreeSet::new();
-    for artifact in &lock.artifacts {
+    let (wheels, others): (Vec<_>, Vec<_>) = lock
+        .artifacts
+        .iter()
+        .partition(|artifact| artifact.wheel().is_some());
+    for artifact in others.into_iter().chain(wheels) {
         let id = reference(artifact);
         if !seen.insert(id.clone()) {
             continue;

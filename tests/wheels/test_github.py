@@ -97,5 +97,5 @@ def test_reads_recorded_answers_of_the_real_api(wheels, github):
 def test_bad_addresses_are_refused_before_any_request(wheels, github):
     assert "is not a GitHub repository" in wheels.fails("0.9.1", github="ROCm/..")
     error = wheels.fails("0.9.1", api_url=github.api_url.replace("//", "//me:secret@"))
-    assert "holds a login" in error and "secret" not in error
+    assert "holds credentials" in error and "secret" not in error
     assert github.requests == []

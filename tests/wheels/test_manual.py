@@ -132,7 +132,9 @@ def test_neurons_library_and_compiler(bazel7, tool, tmp_path):
 
 def test_the_tables_list_every_attribute_and_key():
     rule = (ROOT / "bazel/private/rocm_wheels.bzl").read_text()
-    table = re.search(r"struct Wanted \{.*?\}", (ROOT / "src/wheel/pin/mod.rs").read_text(), re.DOTALL)[0]
+    table = re.search(r"struct WheelTable \{.*?\}", (ROOT / "src/model/manifest/wheels.rs").read_text(), re.DOTALL)[
+        0
+    ].replace("sdk_version", "rocm")
     for names, heading in [
         (re.findall(r'"(\w+)": attr\.', rule), "Attribute"),
         (re.findall(r"pub (\w+):", table), "Key"),
