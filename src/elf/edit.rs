@@ -112,6 +112,26 @@ impl Tables {
         Ok(())
     }
 
+    /// Writes a search path over the old one, if that has room. The table then need not move, and
+    /// the file keeps no trace of the folders that it was built in.
+    fn overwrite_rpath(&mut self, path: &[u8]) -> bool {
+        let Some(start) = self.dynamic.get(elf::DT_RPATH) else {
+            return false;
+        };
+        let end = start + self.string(start).len() as u64;
+        // A linker stores a name that ends another only once, so either may be part of the other.
+        let is_whole = (start.checked_sub(1)).is_some_and(|before| self.string(before).is_empty());
+        let shared = self.name_offsets().filter(|at| (start..end).contains(at));
+        let own_end = shared.min().unwrap_or(end);
+        let has_room = (path.len() as u64) < own_end - start;
+        if is_whole && has_room {
+            let own = &mut self.strings[start as usize..own_end as usize];
+            own.fill(0);
+            own[..path.len()].copy_from_slice(path);
+        }
+        is_whole && has_room
+    }
+
     fn needs_library(&self, name: &[u8]) -> bool {
         (self.dynamic.all(elf::DT_NEEDED)).any(|offset| self.string(offset) == name)
     }
@@ -229,6 +249,9 @@ impl Edited {
         }
         if path.is_empty() {
             tables.dynamic.remove(elf::DT_RPATH);
+            return Ok(());
+        }
+        if tables.overwrite_rpath(&path) {
             return Ok(());
         }
         tables.set_string(elf::DT_RPATH, &path)

@@ -148,16 +148,31 @@ impl Tables {
         Ok(symbols)
     }
 
-    fn check_names(&self) -> Result<()> {
-        use elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME};
-        let tags = [DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH];
+    /// Where each name starts in the dynamic strings. The search paths are not among them.
+    pub(super) fn name_offsets(&self) -> impl Iterator<Item = u64> {
+        use elf::{
+            DT_AUDIT, DT_AUXILIARY, DT_CONFIG, DT_DEPAUDIT, DT_FILTER, DT_NEEDED, DT_SONAME,
+        };
+        let tags = [
+            DT_NEEDED,
+            DT_SONAME,
+            DT_FILTER,
+            DT_AUXILIARY,
+            DT_AUDIT,
+            DT_DEPAUDIT,
+            DT_CONFIG,
+        ];
         let versions = (self.needs.iter().flat_map(|need| &need.versions)).chain(&self.definitions);
-        let last = (self.symbols.iter().map(|symbol| symbol.st_name.get(LE)))
+        (self.symbols.iter().map(|symbol| symbol.st_name.get(LE)))
             .chain(self.needs.iter().map(|need| need.file))
             .chain(versions.map(|version| version.name))
             .map(u64::from)
             .chain(tags.into_iter().flat_map(|tag| self.dynamic.all(tag)))
-            .max();
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let paths = [elf::DT_RPATH, elf::DT_RUNPATH].map(|tag| self.dynamic.all(tag));
+        let last = self.name_offsets().chain(paths.into_iter().flatten()).max();
         let rest = self.strings.get(last.unwrap_or(0) as usize..);
         ensure!(
             rest.is_some_and(|rest| rest.contains(&0)),
