@@ -26,7 +26,7 @@ def run_action(ctx, mnemonic, arguments, inputs, outputs, progress_message):
         toolchain = TOOLCHAIN_TYPE,
     )
 
-def request_action(ctx, kind, request, inputs, output, progress_message):
+def request_action(ctx, kind, request, inputs, output, progress_message, more_outputs = []):
     """Registers an action that sends accel-repo one request.
 
     Args:
@@ -36,8 +36,9 @@ def request_action(ctx, kind, request, inputs, output, progress_message):
         inputs: The files that it names.
         output: The file or directory that it writes.
         progress_message: As for any action.
+        more_outputs: Any other files that it writes.
     """
     name = "_requests/{}/{}.json".format(ctx.label.name, output.short_path.removeprefix("../"))
     file = ctx.actions.declare_file(name)
     ctx.actions.write(file, envelope(kind, request))
-    run_action(ctx, "Accel" + kind.title().replace("_", ""), ["bazel", file.path], inputs + [file], [output], progress_message)
+    run_action(ctx, "Accel" + kind.title().replace("_", ""), ["bazel", file.path], inputs + [file], [output] + more_outputs, progress_message)

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 mod build_file;
 pub mod extend;
+pub mod forward;
 pub mod hub;
 mod listing;
 pub mod package;

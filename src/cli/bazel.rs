@@ -41,6 +41,8 @@ enum Request {
     CopyIdentical(extend::CopyIdentical),
     Extend(extend::Extend),
     Check(Check),
+    Forward(bazel::forward::Request),
+    Tar(crate::runtime::tar::Request),
 }
 
 /// `accel-repo check` as a validation action, which must have an output.
@@ -88,6 +90,8 @@ fn answer(request: Request) -> Result<Option<Reply>> {
         Request::CopyIdentical(request) => extend::copy_identical(request).map(no_reply),
         Request::Extend(request) => extend::extend(request).map(no_reply),
         Request::Check(request) => check(request).map(no_reply),
+        Request::Forward(request) => bazel::forward::run(request).map(no_reply),
+        Request::Tar(request) => crate::runtime::tar::run(request).map(no_reply),
     }
 }
 

@@ -61,11 +61,17 @@ type Each<T> = [T; SECTIONS.len()];
 
 impl Stub {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.build()
+        self.build(None)
             .with_context(|| format!("cannot generate `{}`", self.soname))
     }
 
-    fn build(&self) -> Result<Vec<u8>> {
+    /// The stub with a DT_FILTER: the loader puts `target` in front of it, and then loads `needed`.
+    pub fn to_filter_bytes(&self, target: &str) -> Result<Vec<u8>> {
+        self.build(Some(target))
+            .with_context(|| format!("cannot generate `{}`", self.soname))
+    }
+
+    fn build(&self, filter: Option<&str>) -> Result<Vec<u8>> {
         let cpu = Cpu::from_machine(self.machine)
             .with_context(|| format!("ELF machine {} is not x86_64 or aarch64", self.machine))?;
         let redirected = (self.redirect.iter())
@@ -80,7 +86,12 @@ impl Stub {
         let mut offsets = Each::<u64>::default();
         let mut addresses = offsets;
         let mut end = size::<Header>() + SEGMENTS * size::<ProgramHeader>();
-        for (index, content) in self.contents(cpu, &addresses)?.iter().enumerate().skip(1) {
+        for (index, content) in self
+            .contents(cpu, filter, &addresses)?
+            .iter()
+            .enumerate()
+            .skip(1)
+        {
             offsets[index] = end.next_multiple_of(8);
             addresses[index] = match SECTIONS[index].2 {
                 0 => 0,
@@ -89,7 +100,7 @@ impl Stub {
             };
             end = offsets[index] + content.len() as u64;
         }
-        let contents = self.contents(cpu, &addresses)?;
+        let contents = self.contents(cpu, filter, &addresses)?;
         let sizes = contents.each_ref().map(|bytes| bytes.len() as u64);
         let section_headers = end.next_multiple_of(8);
 
@@ -159,7 +170,7 @@ impl Stub {
         }
     }
 
-    fn contents(&self, cpu: Cpu, at: &Each<u64>) -> Result<Each<Vec<u8>>> {
+    fn contents(&self, cpu: Cpu, filter: Option<&str>, at: &Each<u64>) -> Result<Each<Vec<u8>>> {
         let mut contents = Each::<Vec<u8>>::default();
         let mut tables = Tables::default();
         tables.strings.push(0);
@@ -176,7 +187,9 @@ impl Stub {
                 (elf::DT_RELAENT, size::<Relocation>()),
             ]);
         }
-        let named = (needed.into_iter().map(|name| (elf::DT_NEEDED, name))).chain([
+        let filter = filter.into_iter().map(|name| (elf::DT_FILTER, name));
+        let needed = needed.into_iter().map(|name| (elf::DT_NEEDED, name));
+        let named = filter.chain(needed).chain([
             (elf::DT_SONAME, &*self.soname),
             (elf::DT_RPATH, &self.rpath),
         ]);

@@ -7,6 +7,7 @@ pub mod host;
 pub mod layout;
 mod plan;
 pub mod scan;
+pub mod tar;
 
 pub use catalog::{Catalog, PackagePath};
 pub use plan::{Part, Plan};

@@ -64,6 +64,7 @@ def first_column(page, heading):
         ("patchelf", "patchelf.bzl", "patchelf"),
         ("runtime_bundle", "bundle.bzl", "runtime_bundle"),
         ("runtime_bundle_test", "bundle.bzl", "runtime_bundle_test"),
+        ("runtime_tar", "runtime_tar.bzl", "runtime_tar"),
         ("http_deb_archive", "archive.bzl", "http_deb_archive"),
         ("simple_repository", "archive.bzl", "simple_repository"),
     ],

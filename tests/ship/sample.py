@@ -58,5 +58,5 @@ def started(*argv, env=None):
     """Runs the program, which must answer rightly and warn of nothing. Returns its mappings."""
     result = subprocess.run(argv, env=env or {}, cwd="/", capture_output=True, text=True, check=False)
     answer, _, maps = result.stdout.partition("\n")
-    assert (answer, result.stderr) == (ANSWER, "")
+    assert (answer, result.stderr) == (ANSWER, ""), result
     return maps

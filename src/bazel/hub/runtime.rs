@@ -136,6 +136,20 @@ impl Writer<'_> {
                 data = format!(":{name}");
             }
             let library = &parts[key.as_str()];
+            let forwarded = self
+                .labels
+                .rule(
+                    "forwarders.bzl",
+                    "forwarded_library",
+                    &format!("_import/{soname}"),
+                )
+                .attr("soname", soname)
+                .attr("src", library.as_str());
+            let deps = [
+                format!(":{}", forwarded.name()),
+                ":_rpath".into(),
+                ":headers".into(),
+            ];
             // Linking by path keeps the library in the bundle, where `$ORIGIN` finds the rest.
             let target = self
                 .labels
@@ -143,8 +157,8 @@ impl Writer<'_> {
                 .attr("additional_linker_inputs", Value::list([library]))
                 .attr("data", vec![data])
                 .attr("linkopts", vec![format!("$(location {library})")])
-                .attr("deps", Value::list([":_rpath", ":headers"]));
-            targets.push(target);
+                .attr("deps", Value::list(deps));
+            targets.extend([forwarded, target]);
         }
         Ok(targets)
     }

@@ -1,0 +1,63 @@
+//! Two tiny libraries that lead the loader from Bazel's `_solib` folder to a library of the runtime.
+//!
+//! Each has a DT_FILTER, which the loader follows like a DT_NEEDED, except that it puts the result
+//! in front. So symbols resolve in the same order as if the program had loaded the library itself.
+//!
+//! The first has the library's name, and lies in `_solib`. The hub is in one place in the output
+//! tree and in another in runfiles, so the first searches both for the second. It cannot search for
+//! the library, whose name would lead back to itself. The second lies in the hub, and gives a path.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::elf::{self, Stub};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    /// The hub's canonical name.
+    hub: String,
+    /// The library in the hub's `runtime/lib`.
+    library: PathBuf,
+    /// Where the two go. The folder is directly in the hub.
+    first: PathBuf,
+    second: PathBuf,
+}
+
+fn name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default();
+    name.to_string_lossy().into_owned()
+}
+
+pub fn run(request: Request) -> Result<()> {
+    let context = || format!("cannot read {}", request.library.display());
+    let mut file = File::open(&request.library).with_context(context)?;
+    let linkage = elf::scan(&mut file).with_context(context)?;
+    let machine = linkage.with_context(context)?.machine;
+
+    let (hub, soname) = (&request.hub, name(&request.library));
+    let folder = name(request.second.parent().unwrap_or(Path::new("")));
+    let first = Stub {
+        machine,
+        soname: format!("{soname}.solib"),
+        rpath: format!("$ORIGIN/../../external/{hub}/{folder}:$ORIGIN/../../../{hub}/{folder}"),
+        ..Stub::default()
+    };
+    let second = Stub {
+        machine,
+        soname: name(&request.second),
+        // This teaches the loader the library's soname. Without it, the loader would look in the
+        // first forwarder for the symbol versions that a program needs.
+        needed: vec![soname.clone()],
+        ..Stub::default()
+    };
+    let write = |out: &Path, bytes| {
+        fs::write(out, bytes).with_context(|| format!("cannot write {}", out.display()))
+    };
+    write(&request.first, first.to_filter_bytes(&second.soname)?)?;
+    let library = format!("$ORIGIN/../runtime/lib/{soname}");
+    write(&request.second, second.to_filter_bytes(&library)?)
+}

@@ -1,0 +1,83 @@
+//! Writes a runtime as plain tars, which depend on nothing but its files' paths and contents.
+
+mod equal;
+mod split;
+mod write;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::path;
+
+/// Some of a runtime's files, and the tars to spread them over.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    /// The runtime's folder in the tars: a relative path without `..`, or empty.
+    prefix: String,
+    /// Each file or folder by its path in the runtime.
+    files: BTreeMap<String, PathBuf>,
+    /// The lowest layer comes first.
+    layers: Vec<PathBuf>,
+}
+
+/// A regular file on its way into a tar.
+struct Member {
+    /// Its path in the runtime.
+    path: String,
+    source: PathBuf,
+    size: u64,
+}
+
+/// Members that have the same bytes, sorted by path. There is always at least one.
+type Copies<'a> = Vec<&'a Member>;
+
+pub fn run(request: Request) -> Result<()> {
+    ensure!(!request.layers.is_empty(), "there is no layer to write");
+    let mut members = Vec::new();
+    for (path, source) in &request.files {
+        list(path, source, &mut members)
+            .with_context(|| format!("cannot read {}", source.display()))?;
+    }
+    members.sort_by(|a, b| a.path.cmp(&b.path));
+    let layers = split::into_layers(equal::group(&members)?, request.layers.len());
+
+    std::thread::scope(|scope| {
+        let writers = layers.iter().zip(&request.layers).map(|(layer, out)| {
+            let prefix = &request.prefix;
+            scope.spawn(move || {
+                write::layer(prefix, layer, out)
+                    .with_context(|| format!("cannot write {}", out.display()))
+            })
+        });
+        Vec::from_iter(writers).into_iter().try_for_each(|writer| {
+            writer
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}
+
+/// Adds the files at or under `source`. Links are followed, since a sandbox is made of them.
+fn list(path: &str, source: &Path, members: &mut Vec<Member>) -> Result<()> {
+    for entry in walkdir::WalkDir::new(source).follow_links(true) {
+        let entry = entry?;
+        let metadata = std::fs::metadata(entry.path())?;
+        if metadata.is_dir() {
+            continue;
+        }
+        let shown = entry.path().display();
+        ensure!(metadata.is_file(), "{shown} is not a regular file");
+        let inner = entry.path().strip_prefix(source)?.to_str();
+        let inner = inner.with_context(|| format!("the name of {shown} is not UTF-8"))?;
+        members.push(Member {
+            path: path::join(path, inner),
+            size: metadata.len(),
+            source: entry.into_path(),
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! Writes one tar.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use tar::{Builder, EntryType, Header};
+
+use super::{Copies, Member};
+use crate::path;
+
+/// The start of the year 2000. Some tools take a time of 0 for none.
+const TIME: u64 = 946_684_800;
+const BLOCK: u64 = 512;
+/// A file up to this size passes through the buffer. The kernel copies the rest of a larger one.
+const BUFFER: usize = 1 << 16;
+
+type Tar = Builder<BufWriter<File>>;
+
+enum Entry<'a> {
+    Folder,
+    File(&'a Member),
+    /// A hard link to a file that comes earlier.
+    Link(&'a Member),
+}
+
+pub(super) fn layer(prefix: &str, files: &[Copies], out: &Path) -> Result<()> {
+    let mut entries = BTreeMap::new();
+    for copies in files {
+        for (index, member) in copies.iter().enumerate() {
+            let name = path::join(prefix, &member.path);
+            for (end, _) in name.match_indices('/') {
+                if !entries.contains_key(&name[..=end]) {
+                    entries.insert(name[..=end].to_owned(), Entry::Folder);
+                }
+            }
+            let entry = if index == 0 { Entry::File } else { Entry::Link };
+            entries.insert(name, entry(copies[0]));
+        }
+    }
+
+    let mut tar = Builder::new(BufWriter::with_capacity(4 * BUFFER, File::create(out)?));
+    let mut head = Vec::with_capacity(BUFFER);
+    for (name, entry) in &entries {
+        let added = match entry {
+            Entry::Folder => {
+                let mut header = header(EntryType::Directory, 0o755, 0);
+                Ok(tar.append_data(&mut header, name, io::empty())?)
+            }
+            Entry::File(member) => append_file(&mut tar, name, member, &mut head),
+            Entry::Link(original) => append_link(&mut tar, name, prefix, original, &mut head),
+        };
+        added.with_context(|| format!("cannot add `{name}`"))?;
+    }
+    Ok(tar.into_inner()?.flush()?)
+}
+
+fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size);
+    header.set_mtime(TIME);
+    header.set_uid(0);
+    header.set_gid(0);
+    header
+}
+
+/// A file's own mode says nothing: Bazel marks every output, and every remote input, as executable.
+fn mode(head: &[u8]) -> u32 {
+    match head.starts_with(b"\x7fELF") || head.starts_with(b"#!") {
+        true => 0o755,
+        false => 0o644,
+    }
+}
+
+/// Opens a member, and reads up to `length` bytes into `head`.
+fn open(member: &Member, length: usize, head: &mut Vec<u8>) -> io::Result<File> {
+    let file = File::open(&member.source)?;
+    head.clear();
+    (&file)
+        .take(member.size.min(length as u64))
+        .read_to_end(head)?;
+    Ok(file)
+}
+
+fn append_file(tar: &mut Tar, name: &str, member: &Member, head: &mut Vec<u8>) -> Result<()> {
+    let file = open(member, BUFFER, head)?;
+    // The builder writes only the header, because it would copy the content in small steps.
+    let mut header = header(EntryType::Regular, mode(head), member.size);
+    tar.append_data(&mut header, name, io::empty())?;
+    let out = tar.get_mut();
+    out.write_all(head)?;
+    let rest = member.size - head.len() as u64;
+    ensure!(
+        rest == 0 || io::copy(&mut file.take(rest), out)? == rest,
+        "{} shrank while it was copied",
+        member.source.display()
+    );
+    let padding = member.size.next_multiple_of(BLOCK) - member.size;
+    Ok(out.write_all(&[0; BLOCK as usize][..padding as usize])?)
+}
+
+fn append_link(
+    tar: &mut Tar,
+    name: &str,
+    prefix: &str,
+    original: &Member,
+    head: &mut Vec<u8>,
+) -> Result<()> {
+    // Some readers apply a link's mode to the file that it names.
+    open(original, 4, head)?;
+    let mut header = header(EntryType::Link, mode(head), 0);
+    Ok(tar.append_link(&mut header, name, path::join(prefix, &original.path))?)
+}
