@@ -23,7 +23,7 @@ fi
   need_bazel 7.7.1
   need_bazel 8.7.0
   need_bazel 9.0.0
-  need_mirror bookworm libamdhip64-dev
+  need_mirror bookworm hipcc
   need_mirror trixie
 } >"$CACHE/inputs.log" 2>&1 &
 inputs=$!

@@ -1,6 +1,7 @@
 """Declares the repositories of one lock: its packages, the hub, and the exposed names."""
 
 load(":archive.bzl", "locked_package", "simple_repository")
+load(":hip_compiler.bzl", "declare_hip_compilers")
 load(":lock_file.bzl", "read_lock")
 load(":locked_wheels.bzl", "declare_locked_wheels")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
@@ -75,6 +76,7 @@ def declare_packages(name, lock):
     if not lock:
         return
     declare_locked_wheels(name, lock)
+    declare_hip_compilers(name, lock)
     manifest = lock.get("manifest") or {}
     for package in {(package["name"], package["arch"]): package for package in lock["packages"]}.values():
         table = manifest.get("package", {}).get(package["name"], {})

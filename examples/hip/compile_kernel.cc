@@ -10,7 +10,10 @@
 
 namespace {
 
-constexpr char kKernel[] = R"(extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; })";
+constexpr char kKernel[] = R"(
+#include <hip/hip_runtime.h>
+extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }
+)";
 
 void Require(hiprtcResult result, const char* step) {
   if (result == HIPRTC_SUCCESS) return;

@@ -7,6 +7,7 @@ use serde::Serialize;
 mod build_file;
 pub mod extend;
 pub mod forward;
+pub mod hip;
 pub mod hub;
 mod listing;
 pub mod package;

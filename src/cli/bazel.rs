@@ -1,5 +1,6 @@
 //! `accel-repo bazel`: the private protocol between the Starlark rules and this binary.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use serde::Deserialize;
 
-use crate::bazel::{self, Reply, extend};
+use crate::bazel::{self, Reply, extend, hip};
 use crate::report::{self, with_hint};
 use crate::text;
 
@@ -19,6 +20,9 @@ const PROTOCOL: u64 = 1;
 pub struct Args {
     /// A file holding `{"protocol": N, "request": {KIND: {...}}}`
     request: PathBuf,
+    /// The program that the request runs, if it runs one, and its arguments
+    #[arg(last = true)]
+    command: Vec<OsString>,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +40,11 @@ enum Request {
     Targets(bazel::package::Request),
     Hub(bazel::hub::Request),
     Wheels(bazel::wheels::Request),
+    HipCompiler(hip::repository::Request),
     // From actions, which write `out`.
+    HipHost(hip::host::Request),
+    HipCompile(hip::compile::Request),
+    HipLink(hip::link::Request),
     InstallWheel(bazel::wheels::install::Request),
     CopyIdentical(extend::CopyIdentical),
     Extend(extend::Extend),
@@ -79,13 +87,17 @@ fn check(request: Check) -> Result<()> {
 }
 
 /// An action prints no reply, since Bazel would show it.
-fn answer(request: Request) -> Result<Option<Reply>> {
+fn answer(request: Request, command: &[OsString]) -> Result<Option<Reply>> {
     let no_reply = |()| None;
     match request {
         Request::Unpack(request) => bazel::unpack::answer(request).map(Some),
         Request::Targets(request) => bazel::package::answer(request).map(Some),
         Request::Hub(request) => bazel::hub::answer(request).map(Some),
         Request::Wheels(request) => bazel::wheels::answer(request).map(Some),
+        Request::HipCompiler(request) => hip::repository::answer(request).map(Some),
+        Request::HipHost(request) => hip::host::probe(request, command).map(no_reply),
+        Request::HipCompile(request) => hip::compile::compile(request, command).map(no_reply),
+        Request::HipLink(request) => hip::link::link(request, command).map(no_reply),
         Request::InstallWheel(request) => bazel::wheels::install::run(request).map(no_reply),
         Request::CopyIdentical(request) => extend::copy_identical(request).map(no_reply),
         Request::Extend(request) => extend::extend(request).map(no_reply),
@@ -115,7 +127,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ));
     }
     let request = serde_json::from_value(envelope.request).with_context(context)?;
-    if let Some(mut reply) = answer(request)? {
+    if let Some(mut reply) = answer(request, &args.command)? {
         // Bazel prints these as they are.
         reply
             .warnings

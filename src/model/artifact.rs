@@ -27,6 +27,12 @@ pub struct Artifact {
     /// The manifest or the SDK's release asks for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub root: bool,
+    /// It holds files of the SDK's device compiler.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compiler: bool,
+    /// It is locked only for the device compiler's sake, so no runtime takes anything from it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub build_only: bool,
     /// The locked artifacts that meet its own dependencies, sorted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub depends: Vec<String>,
@@ -68,9 +74,14 @@ impl Artifact {
         }
     }
 
-    /// Whether its libraries, headers and data are on offer to a runtime, so that it is scanned.
+    /// Whether its libraries, headers and data are on offer to a runtime.
     pub fn supplies_runtime(&self) -> bool {
-        self.wheel().is_none()
+        self.wheel().is_none() && !self.build_only
+    }
+
+    /// Whether a whole lock has its contents.
+    pub fn needs_scan(&self) -> bool {
+        self.supplies_runtime() || self.build_only
     }
 
     /// What no two artifacts of a lock share: the name, any wheel's file name, and the arch.

@@ -9,13 +9,14 @@ use crate::apt::{Dependency, Relation};
 use crate::model::Artifact;
 use crate::model::manifest::{AptSource, SDK_TABLES};
 use crate::report::{self, ErrorKind, is_kind, with_hint};
+use crate::sdk::compiler::CompilerPackages;
 use crate::sdk::release::{self, Index, Release, Selection};
 use crate::sdk::{self, Sdk};
 
 pub fn resolve(stage: &Stage, release: Option<&dyn Release>) -> Result<(Vec<Artifact>, Keys)> {
     let manifest = stage.manifest;
     let brings_packages = release.is_some() && sdk::of(manifest).is_some_and(Sdk::brings_packages);
-    if manifest.packages.is_empty() && !brings_packages {
+    if manifest.packages.is_empty() && !brings_packages && !sdk::asks_for_compiler(manifest) {
         return Ok(Default::default());
     }
     let implied = release.map(|release| release.sources()).unwrap_or_default();
@@ -103,6 +104,56 @@ impl Solver<'_> {
         request
             .roots
             .extend(selection.also.iter().map(|name| Relation::any(name).into()));
+        let compiler = self.add_compiler(release, &mut request)?;
+        let is_extra = |name: &String| {
+            selection.also.contains(name) || compiler.iter().any(|(_, names)| names.contains(name))
+        };
+        let asked = |name: &str| {
+            (selection.roots.iter().flat_map(|root| &root.alternatives))
+                .any(|relation| relation.name == name)
+        };
+        let solved = self
+            .solve_with_pins(request)?
+            .into_iter()
+            .map(|mut package| {
+                package.root &= !is_extra(&package.name) || asked(&package.name);
+                self.record(package)
+            });
+        let mut solved = solved.collect::<Result<Vec<_>>>()?;
+        if let Some((kind, names)) = &compiler {
+            kind.mark(&mut solved, names, &selection.also);
+        }
+        Ok(solved)
+    }
+
+    /// Asks for the device compiler too, if the manifest does. Returns its kind and the names asked for.
+    fn add_compiler(
+        &self,
+        release: Option<&dyn Release>,
+        request: &mut Request,
+    ) -> Result<Option<(&'static CompilerPackages, Vec<String>)>> {
+        let kinds = sdk::of(self.stage.manifest).map_or(&[][..], Sdk::compiler);
+        if kinds.is_empty() {
+            return Ok(None);
+        }
+        let offered = self.names();
+        let kind = CompilerPackages::find(kinds, &offered)
+            .with_context(|| format!("cannot lock the compiler on {}", self.arch))?;
+        let mut selection = Selection {
+            roots: (kind.asked.iter().map(|name| Relation::any(name).into())).collect(),
+            ..Selection::default()
+        };
+        release.map_or(Ok(()), |release| release.select(self, &mut selection))?;
+        let without = self.solve_with_pins(request.clone())?.into_iter();
+        let without = without.map(|package| package.name).collect();
+        request.exclude.extend(kind.exclusions(&offered, &without));
+        let relations = selection.roots.iter().flat_map(|root| &root.alternatives);
+        let names = relations.map(|relation| relation.name.clone()).collect();
+        request.roots.extend(selection.roots);
+        Ok(Some((kind, names)))
+    }
+
+    fn solve_with_pins(&self, mut request: Request) -> Result<Vec<apt::Package>> {
         let updates = self.updates(&request)?;
         for pin in self.pins() {
             request.pins.insert(pin.name.clone(), pin.version.parse()?);
@@ -120,19 +171,7 @@ impl Solver<'_> {
                 .extra
                 .retain(|package| request.pins.get(&package.name) == Some(&package.version));
         }
-        let asked = |name: &str| {
-            (selection.roots.iter().flat_map(|root| &root.alternatives))
-                .any(|relation| relation.name == name)
-        };
-        let solved = self
-            .catalog
-            .solve(&request)?
-            .into_iter()
-            .map(|mut package| {
-                package.root &= !selection.also.contains(&package.name) || asked(&package.name);
-                self.record(package)
-            });
-        solved.collect()
+        self.catalog.solve(&request)
     }
 
     /// The packages that `--update` names, at the versions that a first lock would give them.

@@ -14,14 +14,14 @@ use crate::{file, report, text};
 
 /// Gives each artifact the contents that the last lock has for the same file.
 pub fn carry_over(lock: &mut Lock, old: &Lock) {
-    let scanned = old.suppliers().filter(|_| old.scan != 0);
+    let scanned = old.artifacts.iter().filter(|_| old.scan != 0);
     let known: BTreeMap<_, _> = scanned
         .filter_map(|old| Some((&old.sha256, old.contents.as_ref()?)))
         .collect();
     for artifact in lock
         .artifacts
         .iter_mut()
-        .filter(|artifact| artifact.supplies_runtime())
+        .filter(|artifact| artifact.needs_scan())
     {
         artifact.contents = known.get(&artifact.sha256).copied().cloned();
         if artifact.contents.is_some() {
@@ -35,8 +35,8 @@ pub fn carry_over(lock: &mut Lock, old: &Lock) {
 pub fn complete(client: &Client, lock: &mut Lock, rules: &Rules) -> Result<()> {
     let identity = identity(rules);
     let folder = client.cache_dir().join(format!("scans/v{identity}"));
-    let outdated = lock
-        .suppliers()
+    let outdated = (lock.artifacts.iter())
+        .filter(|artifact| artifact.needs_scan())
         .filter(|artifact| artifact.contents.is_none() || lock.scan != identity);
     // One file may serve several arches.
     let files: BTreeMap<_, _> = outdated
@@ -67,7 +67,7 @@ pub fn complete(client: &Client, lock: &mut Lock, rules: &Rules) -> Result<()> {
     for artifact in lock
         .artifacts
         .iter_mut()
-        .filter(|artifact| artifact.supplies_runtime())
+        .filter(|artifact| artifact.needs_scan())
     {
         if let Some(contents) = found.get(&artifact.sha256) {
             artifact.contents = Some(contents.clone());

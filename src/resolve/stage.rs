@@ -61,6 +61,7 @@ impl Stage<'_> {
         let old = &self.previous.lock;
         let asks_the_same = |locked: &Manifest| {
             locked.pin_inputs() == self.manifest.pin_inputs()
+                && sdk::asks_for_compiler(locked) == sdk::asks_for_compiler(self.manifest)
                 && sdk_key(locked, Sdk::selection_key) == sdk_key(self.manifest, Sdk::selection_key)
         };
         *self.update == Update::Nothing
@@ -84,6 +85,7 @@ impl Stage<'_> {
         if manifest.packages.is_empty()
             && manifest.wheels.is_empty()
             && !sdk.is_some_and(Sdk::brings_packages)
+            && !sdk::asks_for_compiler(manifest)
         {
             return Err(with_hint(
                 "the manifest asks for nothing",

@@ -14,12 +14,14 @@ use crate::model::{Lock, LockedRelease, Manifest, Rules};
 use crate::net::Client;
 use crate::wheel::built_for::BuiltFor;
 
+pub mod compiler;
 pub mod known;
 pub mod neuron;
 pub mod release;
 pub mod rocm;
 pub mod ubuntu;
 
+use compiler::CompilerPackages;
 use release::Release;
 
 const TABLES: [&str; SDK_COUNT] = [include_str!("rocm.toml"), include_str!("neuron.toml")];
@@ -40,6 +42,10 @@ pub trait Sdk {
     /// Whether a release brings packages that the manifest does not list.
     fn brings_packages(&self) -> bool {
         false
+    }
+    /// The ways in which repositories package the device compiler; none unless the table asks for it.
+    fn compiler(&self) -> &'static [CompilerPackages] {
+        &[]
     }
     /// Whether a release has a package index, so that a `[[wheel]]` need name none.
     fn has_wheel_index(&self) -> bool {
@@ -68,6 +74,10 @@ pub fn of(manifest: &Manifest) -> Option<&dyn Sdk> {
         SdkTable::Rocm(table) => table,
         SdkTable::Neuron(table) => table,
     })
+}
+
+pub fn asks_for_compiler(manifest: &Manifest) -> bool {
+    of(manifest).is_some_and(|sdk| !sdk.compiler().is_empty())
 }
 
 /// Checks the manifest's SDK table, and gives it one spelling.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
 use super::build_file::{BuildFile, Target};
-use super::{Reply, wheels};
+use super::{Reply, hip, wheels};
 use crate::model::{Lock, Manifest, Rules};
 use crate::report::{self, with_hint};
 use crate::runtime::host::Host;
@@ -252,13 +252,18 @@ pub fn answer(request: Request) -> Result<Reply> {
     }
     let mut reply = Reply::default();
     let mut folders = match request.read() {
-        State::Usable(lock) => request.folders(&lock, &mut reply.warnings)?,
+        State::Usable(lock) => {
+            let mut folders = request.folders(&lock, &mut reply.warnings)?;
+            hip::hub::add_toolchain(&request.labels, Ok(&lock), &mut folders);
+            folders
+        }
         State::Unusable {
             reason,
             manifest,
             lock,
         } => {
-            let folders = request.unavailable_folders(&manifest, &lock, &reason);
+            let mut folders = request.unavailable_folders(&manifest, &lock, &reason);
+            hip::hub::add_toolchain(&request.labels, Err(&reason), &mut folders);
             reply.warnings.push(reason);
             folders
         }

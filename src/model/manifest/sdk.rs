@@ -51,6 +51,9 @@ pub struct Rocm {
     pub distro: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub gfx: Vec<String>,
+    /// Whether to lock the HIP compiler too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub compiler: bool,
     /// The version of AMD's graphics repository.
     #[serde(skip_serializing_if = "is_default")]
     pub graphics: Option<String>,

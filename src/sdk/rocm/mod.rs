@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::compiler::CompilerPackages;
 use super::release::{self, Implied, Index, Release, Selection, dotted};
 use super::{Lookup, Sdk, StarterKey, ubuntu};
 use crate::gpu;
@@ -14,6 +15,7 @@ use crate::model::LockedRelease;
 use crate::model::manifest::{AptSource, Rocm};
 use crate::report::{self, with_hint};
 
+pub mod compiler;
 pub mod jax;
 pub mod therock;
 mod wheels;
@@ -124,6 +126,7 @@ impl Sdk for Rocm {
             graphics,
             snapshot,
             gfx: _,
+            compiler: _,
         } = self;
         json!([release, distro, graphics, snapshot])
     }
@@ -136,14 +139,28 @@ impl Sdk for Rocm {
         }
     }
 
+    fn compiler(&self) -> &'static [CompilerPackages] {
+        match self.compiler {
+            true => compiler::packages(),
+            false => &[],
+        }
+    }
+
     fn starter_keys(&self) -> Vec<StarterKey> {
         let release = "To move to another release, change this line and lock again.";
         let gfx = "The GPU targets to keep kernels for. Without this, all are kept.";
         let graphics = "Remove this to take the newest that is not ahead of the release.";
+        let compiler = "Locks the HIP compiler too, for `hip_library`.";
         vec![
             (release, "release", json!(self.release), ""),
             (ubuntu::DISTRO_COMMENT, "distro", json!(self.distro), ""),
             (gfx, "gfx", json!(self.gfx), "[\"gfx942\"]"),
+            (
+                compiler,
+                "compiler",
+                json!(self.compiler.then_some(true)),
+                "true",
+            ),
             (graphics, "graphics", json!(self.graphics), ""),
             ("", "snapshot", json!(self.snapshot), ""),
         ]

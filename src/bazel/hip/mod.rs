@@ -1,0 +1,33 @@
+//! The HIP rules' share of the protocol: the compiler's repository, its targets in a hub, and the
+//! actions that run it.
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+pub mod compile;
+pub mod host;
+pub mod hub;
+pub mod link;
+pub mod repository;
+
+/// The program and arguments that follow an action's request.
+fn command(words: &[OsString]) -> Result<Command> {
+    let [program, arguments @ ..] = words else {
+        bail!("the request is followed by no command");
+    };
+    let mut command = Command::new(program);
+    command.args(arguments);
+    Ok(command)
+}
+
+/// Runs the compiler, which prints its own diagnostics.
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = (command.status()).with_context(|| format!("cannot start {program}"))?;
+    match status.success() {
+        true => Ok(()),
+        false => bail!("the HIP compiler ended with {status}"),
+    }
+}
