@@ -17,6 +17,22 @@ pub struct Rules {
     pub dlopen: Vec<Dlopen>,
     pub data: Vec<Data>,
     pub define: Vec<Define>,
+    pub optional_host: Vec<OptionalHost>,
+}
+
+/// A library that a plugin links, and that only some hosts have. Elsewhere the plugin fails to open,
+/// and the library that opens it carries on.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OptionalHost {
+    /// The plugin's [`stem`].
+    pub by: String,
+    /// The library's soname.
+    pub library: String,
+    /// Where its installer puts it. These go on the plugin's search path.
+    pub folders: Vec<String>,
+    /// What does not work without it, worded to be the subject of "needs it".
+    pub purpose: String,
 }
 
 /// A macro that an SDK's headers do not compile without.
@@ -64,6 +80,10 @@ pub struct Data {
 }
 
 impl Rules {
+    pub fn optional_host_of(&self, plugin: &str) -> impl Iterator<Item = &OptionalHost> {
+        (self.optional_host.iter()).filter(move |rule| rule.by == stem(plugin))
+    }
+
     /// Adds rules. One for a place in the runtime that has a rule already extends that rule.
     pub fn extend(&mut self, dlopen: &[Dlopen], data: &[Data]) {
         self.dlopen.extend_from_slice(dlopen);

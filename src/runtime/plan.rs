@@ -199,8 +199,16 @@ impl<'a> Plan<'a> {
     }
 
     fn add_library(&mut self, path: String, sources: Vec<PackagePath<'a>>, library: &Library) {
+        let mut search = vec![rpath(&path)];
+        for rule in self.catalog.rules.optional_host_of(&library.soname) {
+            if library.needed.contains(&rule.library)
+                && self.catalog.resolve(&rule.library).is_none()
+            {
+                search.extend_from_slice(&rule.folders);
+            }
+        }
         let mut edits = Edits {
-            set_rpath: Some(rpath(&path)),
+            set_rpath: Some(search.join(":")),
             ..Edits::default()
         };
         let mut needs = self.needs_of(&library.soname, &library.needed);

@@ -167,7 +167,15 @@ impl<'a> Process<'a> {
                 None => {}
             }
         }
-        if self.options.host.supplies(name) {
+        // A plugin may fail to open, unless another file links it.
+        let is_linked = self
+            .loaded
+            .get(&id)
+            .is_some_and(|loaded| loaded.parent.is_some());
+        let mut optional = self.options.rules.optional_host_of(tree[id].stem());
+        if self.options.host.supplies(name)
+            || (!is_linked && optional.any(|rule| rule.library == name))
+        {
             return Target::Host;
         }
         let elsewhere = || {

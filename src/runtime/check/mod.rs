@@ -5,6 +5,7 @@ mod graph;
 mod host;
 mod kernels;
 mod loader;
+mod optional;
 mod render;
 mod search;
 mod supply;
@@ -165,7 +166,7 @@ impl<'a> Checker<'a> {
                 Target::Missing(why) => Some(self.missing(id, "needs", name, why)),
                 _ => None,
             });
-        let mut outcome = (lost.collect(), Vec::new());
+        let mut outcome = (lost.collect(), self.optional_host_hints(process, id));
         self.check_symbols(process, scope, id, &mut outcome);
         outcome
     }
@@ -177,7 +178,7 @@ impl<'a> Checker<'a> {
     }
 
     fn record(&mut self, id: Id, name: &str, target: &Target, dlopen: bool) {
-        if *target == Target::Host {
+        if *target == Target::Host && self.options.host.supplies(name) {
             self.host.libraries.insert(name.to_owned());
         }
         self.needs.entry(id).or_default().insert(Need {
@@ -192,6 +193,10 @@ impl<'a> Checker<'a> {
     fn check_files(&mut self) {
         for file in self.needs.keys().map(|id| &self.tree[*id]) {
             for (entry, place) in &file.search.leaks {
+                let mut optional = self.options.rules.optional_host_of(file.stem());
+                if optional.any(|rule| rule.folders.contains(entry)) {
+                    continue;
+                }
                 let message = format!("searches `{entry}`, {place}");
                 let finding = Finding::new(Kind::EscapingPath, &file.path, entry, message);
                 self.findings.insert(finding);
