@@ -6,15 +6,15 @@ import tomllib
 
 import pytest
 
+from support import vendors
 from support.debs import sha256, tarball
 from support.inputs import ROOT, shared
+from support.internet import Internet
 from support.libs import library
-from support.project import installed, load
+from support.project import load, relocated
 
-OPENS = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <stdio.h>\n"
-OPENS += 'void* opens(char* name) { return name[0] ? dlopen(name, RTLD_NOW) : fopen64(name, "r"); }'
-PREFIXES = {"rocm": "opt/rocm-7.2.2", "neuron": "opt/aws/neuron"}
-SYSTEM_FOLDERS = ("opt/", "usr/", "lib/x86_64-linux-gnu/")
+PLUGIN = "#include <dlfcn.h>\nvoid* opens(char* name) { return dlopen(name, RTLD_NOW); }"
+PUBLISHERS = {"rocm": vendors.publish_classic, "neuron": vendors.publish_neuron}
 
 
 def declared(manifest):
@@ -24,50 +24,33 @@ def declared(manifest):
             yield from ((package, name, table) for name, table in targets.items())
 
 
-def generated(pattern, prefix):
-    """Files that a path or glob matches. A library is a real one that opens others."""
-    path = pattern.replace("**", "deep").replace("*", "any")
-    folder, _, name = (path if path.startswith(SYSTEM_FOLDERS) else f"{prefix}/{path}").rpartition("/")
-    if name == "libncfw.so":
-        return {f"{folder}/{name}": library("libncfw.so.2")}
-    return installed(folder, name, OPENS) if ".so" in name else {f"{folder}/{name}": ""}
-
-
-def deploy(project, vendor):
-    """Copies an example, with generated packages in place of its vendor's. Returns its targets."""
-    example, bazel = ROOT / "examples" / vendor, project.bazel
+def deploy(bazel, tool, internet, vendor):
+    """Copies an example, and locks its manifest against the vendor's stand-in. Returns its targets."""
+    example = ROOT / "examples" / vendor
     for path in example.rglob("*"):
         if path.is_file() and path.suffix != ".lock":
             bazel.write(path.relative_to(example), path.read_bytes())
     text = (example / "accel.toml").read_text()
-    manifest = tomllib.loads(text)
-    packages = {name: {} for name in manifest["packages"]}
-    for package, _, table in declared(manifest):
-        for pattern in table.get("srcs", []) + table.get("hdrs", []) + [table.get("src", ":")]:
-            packages.setdefault(package, {}).update({} if pattern[0] == ":" else generated(pattern, PREFIXES[vendor]))
-    for name, files in packages.items():
-        project.apt.add(name, files=files, depends=", ".join(set(packages) - set(manifest["packages"])) or name)
-    text = re.sub(r"^(release|distro|instance) = .*\n", "", text, flags=re.MULTILINE)
-    project.lock(text, source_keys=f'strip_prefix = "{PREFIXES[vendor]}"')
+    internet.lock_for(bazel, tool, text + PUBLISHERS[vendor](internet))
 
     module = (example / "MODULE.bazel").read_text().replace('"../.."', f'"{ROOT}"')
-    stand_ins = {"amdgpu.ids": b"ids", "tar.gz": tarball({"libpjrt_rocm.so": library("libpjrt_rocm.so", OPENS)}, "gz")}
-    for ending, content in stand_ins.items():
-        project.apt.write(ending, content)
-        pin = f'sha256 = "{sha256(content)}",\n    url = "{project.server.url}/{ending}"'
+    plugin = library("libpjrt_rocm.so", PLUGIN, ("libamdhip64.so.7",))
+    for ending, content in {"amdgpu.ids": b"ids", "tar.gz": tarball({"libpjrt_rocm.so": plugin}, "gz")}.items():
+        internet.put(ending, content)
+        pin = f'sha256 = "{sha256(content)}",\n    url = "{internet.server.url}/{ending}"'
         module = re.sub(rf'sha256 = "\w+",\n    url = "https://[^"]*{ending}[^"]*"', pin, module)
     bazel.write("MODULE.bazel", module)
-    return [f"@{vendor}//{package}:{name}" for package, name, _ in declared(manifest)]
+    return [f"@{vendor}//{package}:{name}" for package, name, _ in declared(tomllib.loads(text))]
 
 
 @pytest.mark.parametrize(("vendor", "count", "user"), [("rocm", 47, "libamdhip64.so.7"), ("neuron", 6, "libnrt.so.1")])
-def test_every_target_builds(project, vendor, count, user):
-    targets = deploy(project, vendor)
+def test_every_target_builds(real_bazel, tool, serve, tmp_path, vendor, count, user):
+    targets = deploy(real_bazel, tool, Internet(tmp_path, serve), vendor)
     assert len(targets) == count
-    assert "use_repo" not in project.bazel("build", *targets, f"@libpjrt_{vendor}//...").stderr
-    if project.bazel.has_real_rules:
-        _, mapped = load(project.bundle("//:sandbox") / "lib" / user)
-        assert any(f"libzmlx{vendor}" in path for path in mapped)
+    assert "use_repo" not in real_bazel("build", *targets, f"@libpjrt_{vendor}//...").stderr
+    sandbox = relocated(real_bazel.files("//:sandbox"), "sandbox", tmp_path / "elsewhere/sandbox")
+    _, mapped = load(sandbox / "lib" / user)
+    assert any(f"libzmlx{vendor}" in path for path in mapped)
 
 
 @pytest.mark.parametrize("vendor", ["rocm", "neuron"])

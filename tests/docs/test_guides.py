@@ -1,16 +1,23 @@
-"""Builds the snippets of the guides. Each starts with a comment that names its file."""
+"""Follows the guides. Each snippet starts with a comment that names its file."""
 
+import json
 import re
 import shutil
+import subprocess
 
 import pytest
 
+from support import vendors
 from support.docs import snippets
+from support.elves import write
+from support.internet import Internet
 from support.libs import library
-from support.project import Project, installed
+from support.project import Project, installed, load
 
-ROCM, NEURON = "opt/rocm-7.2.2", "opt/aws/neuron"
-SDK = ["aws-neuronx-runtime-lib", "aws-neuronx-collectives"]
+
+@pytest.fixture
+def internet(tmp_path, serve):
+    return Internet(tmp_path, serve)
 
 
 def files_of(page):
@@ -21,56 +28,90 @@ def files_of(page):
     return files
 
 
-def add_packages(apt):
-    apt.add(
-        "hip-runtime-amd",
-        files=installed(f"{ROCM}/lib", "libamdhip64.so.7", "int hipGetDeviceCount(int* count) { return 100; }"),
-    )
-    apt.add(
-        "hip-dev", files={f"{ROCM}/include/hip/hip_runtime_api.h": "enum { hipSuccess }; int hipGetDeviceCount(int*);"}
-    )
-    source = "#include <dlfcn.h>\nvoid* f(char* name) { return dlopen(name, 0); }"
-    source += "int rocblas_get_version_string(char* text, long size) { return *text = 0; }"
-    rocblas = installed(f"{ROCM}/lib", "librocblas.so.5", source, ["libamdhip64.so.7"])
-    apt.add("rocblas", files=rocblas | {f"{ROCM}/lib/rocblas/library/a_gfx942.dat": ""}, depends="hip-runtime-amd")
-    apt.add(
-        "rocblas-dev",
-        files={
-            f"{ROCM}/include/rocblas/rocblas.h": "enum { rocblas_status_success }; int rocblas_get_version_string(char*, long);"
-        },
-    )
-    apt.add(
-        SDK[0],
-        files={
-            f"{NEURON}/include/nrt/nrt.h": "enum { NRT_SUCCESS };",
-            f"{NEURON}/include/nrt/nrt_version.h": "typedef struct { char rt_detail[128]; } nrt_version_t; int nrt_get_version(void*, long);",
-        }
-        | installed(f"{NEURON}/lib", "libnrt.so.1", "int nrt_get_version(char* text, long size) { return *text = 0; }")
-        | installed(f"{NEURON}/lib", "libncfw.so.2"),
-    )
-    apt.add(SDK[1], files=installed(f"{NEURON}/lib", "libnccom.so.2", needed=["libnrt.so.1"]))
+def write_files(bazel, files):
+    bazel.module(re.sub(r"bazel_dep.*", "", files.pop("MODULE.bazel")))
+    for name, content in ({"main.c": "int main() {}"} | files).items():
+        bazel.write(name, content)
 
 
-@pytest.mark.parametrize("page", ["../README.md", "rocm.md", "neuron.md", "targets.md", "migration.md"])
-def test_a_guide_builds(page, bazel7, tool, serve):
-    project, files, neuron = Project(bazel7, tool, serve), files_of(page), "neuron" in page
-    add_packages(project.apt)
-    # The generated packages take the place of the release's.
-    manifest = re.sub(
-        r"^(release|distro|instance) = .*\n", "", files.pop("accel.toml", 'packages = ["rocblas"]'), flags=re.MULTILINE
-    )
-    project.lock(
-        f"packages = {SDK}\n" * neuron + manifest, source_keys=f'strip_prefix = "{NEURON if neuron else ROCM}"'
-    )
+@pytest.fixture
+def follow(bazel7, tool, internet):
+    """Writes a page's files and locks its manifest, to which only the trust in the unsigned stand-ins is added."""
+
+    def start(page, publish, **changes):
+        files = files_of(page) | changes
+        manifest = files.pop("accel.toml") + publish(internet)
+        write_files(bazel7, files)
+        assert "warning" not in internet.lock_for(bazel7, tool, manifest)
+        return bazel7
+
+    return start
+
+
+def shipped(bazel, tmp_path):
+    """The guides' bundle, copied as they say."""
+    (tmp_path / "elsewhere").mkdir()
+    subprocess.run(["cp", "-rL", "bazel-bin/pjrt", tmp_path / "elsewhere"], cwd=bazel.workspace, check=True)
+    return tmp_path / "elsewhere/pjrt"
+
+
+THEROCK_MANIFEST = """
+packages = ["amdrocm-runtime", "amdrocm-runtime-dev", "amdrocm-blas", "amdrocm-blas-dev"]
+
+[rocm]
+release = "7.14"
+gfx = ["gfx942"]
+"""
+
+
+@pytest.mark.parametrize("publisher", ["classic", "therock"])
+def test_the_rocm_guide(publisher, follow, tmp_path):
+    changes = {"libpjrt_rocm.so": library("libpjrt_rocm.so", needed=("librocblas.so.5",))}
+    if publisher == "therock":
+        changes["accel.toml"] = THEROCK_MANIFEST
+    bazel = follow("rocm.md", getattr(vendors, f"publish_{publisher}"), **changes)
+    assert bazel("run", "//:main").stdout == "rocBLAS 5.2.0, 0 GPUs\n"
+    assert bazel("run", "//:server").stdout == "The plugin is loaded\n"
+
+    bundle = shipped(bazel, tmp_path)
+    _, mapped = load(bundle / "lib/libpjrt_rocm.so")
+    assert f"{bundle}/lib/libamdhip64.so.7" in mapped and all(path.startswith(str(bundle)) for path in mapped)
+    assert {gfx for path in bundle.rglob("*") for gfx in re.findall(r"gfx\w+?\b", path.name)} == {"gfx942"}
+
+
+def test_the_neuron_guide(follow, tmp_path):
+    plugin = library("libneuronpjrt.so", needed=("libnrt.so.1", "libgomp.so.1"))
+    bazel = follow("neuron.md", vendors.publish_neuron, **{"libneuronpjrt.so": plugin})
+    assert bazel("run", "//:main").stdout == "libnrt version 2.26.42.0, libfabric 0\n"
+    bazel("build", "//:pjrt")
+    bundle = shipped(bazel, tmp_path)
+    assert f"{bundle}/lib/libnrt.so.1" in load(bundle / "lib/libneuronpjrt.so")[1]
+    hints = json.loads(bazel("run", "@neuron//:check", "--", "--json").stdout)["hints"]
+    assert [(hint["file"], hint["need"]) for hint in hints] == [("lib/libnccom-net.so", "libfabric.so.1")]
+
+    # The loader says where it looks for libfabric, whether or not this machine lets a test mount a folder there.
+    main = bazel.workspace / "bazel-bin/main"
+    traced = subprocess.run([main], env={"LD_DEBUG": "libs"}, capture_output=True, text=True, check=True)
+    assert "trying file=/opt/amazon/efa/lib/libfabric.so.1" in traced.stderr
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True, check=False).returncode == 0:
+        write(tmp_path / "opt/amazon/efa/lib/libfabric.so.1", vendors.libfabric(122))
+        argv = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /opt && exec "$1"', tmp_path / "opt", main]
+        assert subprocess.check_output(argv, text=True) == "libnrt version 2.26.42.0, libfabric 122\n"
+
+
+@pytest.mark.parametrize("page", ["../README.md", "targets.md"])
+def test_a_page_with_a_manifest_builds(page, follow):
+    bazel = follow(page, vendors.publish_classic)
+    assert "Found 0 targets" not in bazel("build", "//:all").stderr
+    if "main.c" in files_of(page)["BUILD.bazel"]:
+        bazel("run", "//:main")
+
+
+def test_the_migration_guide_builds(bazel7, tool, serve):
+    project = Project(bazel7, tool, serve)
+    project.apt.add("hip-runtime-amd", files=installed("opt/rocm-7.2.2/lib", "libamdhip64.so.7"))
+    project.apt.add("rocblas", files=installed("opt/rocm-7.2.2/lib", "librocblas.so.5"), depends="hip-runtime-amd")
+    project.lock('packages = ["rocblas"]', source_keys='strip_prefix = "opt/rocm-7.2.2"')
     shutil.copy(bazel7.workspace / "accel.lock.json", bazel7.workspace / "packages.lock.json")
-
-    bazel7.module(re.sub(r"bazel_dep.*", "", files.pop("MODULE.bazel")))
-    for name, text in ({"main.c": "int main() {}"} | files).items():
-        bazel7.write(name, text)
-    bazel7.write("libpjrt_rocm.so", library("libpjrt_rocm.so", needed=("librocblas.so.5",)))
-    bazel7.write("libneuronpjrt.so", library("libneuronpjrt.so", needed=("libnrt.so.1",)))
+    write_files(bazel7, files_of("migration.md"))
     assert "Found 0 targets" not in bazel7("build", "//:all").stderr
-    if "main.c" in files["BUILD.bazel"]:
-        bazel7("run", "//:main")
-    if "server.c" in files:
-        assert "The plugin is loaded" in bazel7("run", "//:server").stdout
