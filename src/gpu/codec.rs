@@ -142,7 +142,8 @@ impl Packer {
         fill: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<Vec<u8>> {
         let (zlib_level, zstd_level) = match effort {
-            Effort::Quick => (6, 3),
+            // zstd's level 1 takes half the time of its default, for 3 to 10% more bytes.
+            Effort::Quick => (6, 1),
             Effort::Thorough => (9, 12),
         };
         let mut bytes = vec![0; like.size() as usize];
