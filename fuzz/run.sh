@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: fuzz/run.sh [SECONDS [TARGET...]]
-# Fuzzes each target in turn, by default for ten minutes. Needs `cargo install cargo-fuzz` and cc.
+# Fuzzes each target in turn, by default for ten minutes. Needs `cargo install cargo-fuzz`, gcc, Python and zstd.
 # An input that fails is saved under fuzz/artifacts; turn it into a test beside the parser's others.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -21,6 +21,23 @@ seed() {
     elf_edit)
       seed_library -o "$to/gnu" -Wl,--hash-style=gnu,--build-id,-rpath,/old
       seed_library -o "$to/both" -Wl,--hash-style=both,--build-id=none,--default-symver
+      ;;
+    gpu_prune)
+      PYTHONPATH=../tests python3 -B - "$to" <<'END'
+import pathlib, sys
+from support.fatbins import bundle, code, library
+
+flags = ("-s", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro")
+small = code("gfx90a:xnack+", "gfx9-4-generic", "gfx1030", "amdgcnspirv", size=40)
+large = bundle(code("gfx803", size=9000), align=8)
+for name, first, more in [
+    ("plain", bundle(small, align=8), ()),
+    ("zstd", bundle(small, 3, align=8), ("-Wl,-z,pack-relative-relocs",)),
+    ("zlib", bundle(small, 2, "zlib", align=8), ()),
+]:
+    content = library("libseed.so", [first, large], flags=flags + more, exported=not more, align=8)
+    pathlib.Path(sys.argv[1], name).write_bytes(content)
+END
       ;;
     relations)
       printf 'aa:any (>= 1:2.0~rc1-3) [amd64 arm64] | b+c(<<2), dd [!arm64] <!nocheck>' >"$to/list"

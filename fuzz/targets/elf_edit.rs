@@ -21,6 +21,7 @@ fn edits(choice: u8) -> Edits {
             .into_iter()
             .flatten()
             .collect(),
+        clear_execstack: choice.count_ones() % 2 == 1,
         ..Edits::default()
     }
 }
