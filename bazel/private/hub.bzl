@@ -36,8 +36,11 @@ def _describe(rctx, label):
     }
 
 def _hub_impl(rctx):
-    tool_path(rctx)
-    run_tool(rctx, "hub", {
+    lock = read_lock(rctx, rctx.attr.lock)
+
+    # With no lock, the user is about to run `:lock`, so a build from source makes only that binary.
+    tool_path(rctx, with_lock = not lock)
+    run_tool(rctx, "hub", with_lock = not lock, request = {
         "labels": {
             "hub": rctx.attr.hub,
             "canonical_hub": rctx.name,
@@ -46,8 +49,7 @@ def _hub_impl(rctx):
         "lock": _describe(rctx, rctx.attr.lock),
         "expose": rctx.attr.expose,
     })
-    lock = repr(read_lock(rctx, rctx.attr.lock))
-    text = _PACKAGES_BZL.format(bzl = Label(":hub.bzl"), name = repr(rctx.attr.hub), lock = lock)
+    text = _PACKAGES_BZL.format(bzl = Label(":hub.bzl"), name = repr(rctx.attr.hub), lock = repr(lock))
     rctx.file("packages.bzl", text, executable = False, legacy_utf8 = False)
     return reproducible(rctx)
 

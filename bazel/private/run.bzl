@@ -6,6 +6,7 @@ visibility("//...")
 _PROTOCOL = 1
 
 _TOOL = Label("@accel_repo_fetch//:accel-repo")
+_TOOL_WITH_LOCK = Label("@accel_repo_full//:accel-repo")
 _REQUEST = ".accel-request.json"
 _TIMEOUT_SECONDS = 4 * 3600
 
@@ -13,20 +14,21 @@ def envelope(kind, request):
     """The text of a request, which names the protocol because a user's binary may be older."""
     return json.encode({"protocol": _PROTOCOL, "request": {kind: request}})
 
-def tool_path(rctx):
+def tool_path(rctx, with_lock = False):
     """Finds the binary. Call it before any download, since Bazel may restart the rule here.
 
     Args:
         rctx: The repository context.
+        with_lock: Whether to take the binary that can also lock.
 
     Returns:
         The path of the host's binary.
     """
-    path = rctx.path(_TOOL)
+    path = rctx.path(_TOOL_WITH_LOCK if with_lock else _TOOL)
     rctx.watch(path)
     return path
 
-def run_tool(rctx, kind, request, environment = {}):
+def run_tool(rctx, kind, request, environment = {}, with_lock = False):
     """Sends one request, prints the reply's warnings and watches its paths.
 
     Args:
@@ -34,11 +36,12 @@ def run_tool(rctx, kind, request, environment = {}):
         kind: A variant of `Request` in src/cli/bazel.rs.
         request: That variant's fields.
         environment: Variables to add for the tool.
+        with_lock: As for `tool_path`.
 
     Returns:
         The reply's `result`.
     """
-    tool = tool_path(rctx)
+    tool = tool_path(rctx, with_lock)
     rctx.file(_REQUEST, envelope(kind, request), executable = False)
     result = rctx.execute(
         [tool, "bazel", rctx.path(_REQUEST)],

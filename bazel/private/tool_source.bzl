@@ -1,9 +1,12 @@
 """Builds accel-repo with Cargo, once for each state of its sources on this machine."""
 
+load(":download.bzl", "user_cache")
+
 visibility("private")
 
 _MANIFEST = Label("//:Cargo.toml")
 _MAX_DEPTH = 16
+_PROGRESS = ("Compiling ", "Download")
 _TIMEOUT_SECONDS = 3600
 _OTHER_ROUTES = """
 Or skip the build: use a release archive of rules_accel, name a prebuilt with `accel_tool.prebuilt`,
@@ -57,13 +60,16 @@ def build_from_source(rctx, platform, with_lock):
         The path of the binary.
     """
     sources = _read_sources(rctx)
-    home = _variable(rctx, "HOME", str(rctx.path(".")))
-    cargo_home = _variable(rctx, "CARGO_HOME", home + "/.cargo")
-    cache = _variable(rctx, "XDG_CACHE_HOME", home + "/.cache") + "/accel-repo/build/" + platform
-    root = "{}/{}-{}".format(cache, "full" if with_lock else "fetch", _fingerprint(repr(sorted(sources.items()))))
-    binary = rctx.path(root + "/bin/accel-repo")
-    if binary.exists:
-        return binary
+    cargo_home = _variable(rctx, "CARGO_HOME", _variable(rctx, "HOME", str(rctx.path("."))) + "/.cargo")
+    cache = user_cache(rctx) + "/build/" + platform
+    fingerprint = _fingerprint(repr(sorted(sources.items())))
+
+    # The full binary can fetch too, so whoever locks first compiles only that one.
+    roots = ["{}/{}-{}".format(cache, kind, fingerprint) for kind in (["full"] if with_lock else ["fetch", "full"])]
+    binaries = [rctx.path(root + "/bin/accel-repo") for root in roots]
+    for binary in binaries:
+        if binary.exists:
+            return binary
 
     cargo = _find_cargo(rctx, cargo_home)
     _require_c_compiler(rctx)
@@ -73,16 +79,21 @@ def build_from_source(rctx, platform, with_lock):
         rctx.file("crate/" + name, content, executable = False, legacy_utf8 = False)
     rctx.report_progress("Compiling accel-repo; this takes minutes, once")
     result = rctx.execute(
-        [cargo, "install", "--quiet", "--locked", "--force", "--no-track", "--path", "crate", "--root", root] +
+        [cargo, "install", "--profile=bootstrap", "--locked", "--force", "--no-track", "--path", "crate", "--root", roots[0]] +
         ([] if with_lock else ["--no-default-features"]),
         environment = {
             "CARGO_BUILD_BUILD_DIR": cache + "/cargo",
             "CARGO_ENCODED_RUSTFLAGS": "--remap-path-prefix={}=/cargo\037--remap-path-prefix={}=/build".format(cargo_home, cache),
             "CARGO_TARGET_DIR": str(rctx.path("crate/target")),
+            # Cargo would otherwise tell the user to put this folder on PATH.
+            "PATH": "{}:{}/bin".format(_variable(rctx, "PATH", "/usr/bin:/bin"), roots[0]),
         },
+        # Cargo names each crate as it starts on it, which shows the progress.
+        quiet = False,
         timeout = _TIMEOUT_SECONDS,
     )
     rctx.delete("crate")
     if result.return_code != 0:
-        fail("Cargo could not build accel-repo:\n" + result.stderr + _OTHER_ROUTES)
-    return binary
+        lines = [line for line in result.stderr.splitlines() if not line.lstrip().startswith(_PROGRESS)]
+        fail("Cargo could not build accel-repo:\n" + "\n".join(lines) + _OTHER_ROUTES)
+    return binaries[0]

@@ -4,6 +4,10 @@ import os
 import platform
 import shutil
 
+from support.elves import write
+from support.project import USR_LIB, Project, installed
+from support.tool import TOOL as BINARY
+
 TOOL = "@rules_accel//:accel-repo"
 
 
@@ -42,6 +46,27 @@ def test_a_build_from_source_names_what_it_lacks_and_runs_once(bazel, tmp_path):
     assert "--locked" in call
     (binary,) = tmp_path.glob("accel-repo/build/*/full-*/bin/accel-repo")
     assert binary.parents[2].name == f"linux-{platform.machine()}"
+
+
+def test_the_first_lock_and_the_build_after_it_compile_once_and_show_progress(new_bazel, tool, serve, tmp_path):
+    # A warm server may hold the binary that an earlier test built.
+    bazel = new_bazel("9.0.0")
+    project, log = Project(bazel, tool, serve), tmp_path / "log"
+    project.apt.add("one", files=installed(USR_LIB, "libone.so.1"))
+    project.manifest('packages = ["one"]')
+    # A stand-in for Cargo, which installs the tool under test.
+    cargo = f"""#!/bin/sh
+        echo "$@" >>{log}; echo "   Compiling some-crate v1.0.0" >&2
+        until [ "$1" = --root ]; do shift; done
+        mkdir -p "$2/bin" && printf '#!/bin/sh\\nexec {BINARY} "$@"\\n' >"$2/bin/accel-repo"
+    """
+    write(tmp_path / "bin/cargo", cargo.encode())
+    variables = {"ACCEL_REPO_TOOL": "", "PATH": f"{tmp_path}/bin:{os.defpath}", "XDG_CACHE_HOME": tmp_path}
+    flags = [f"--repo_env={name}={value}" for name, value in variables.items()]
+    assert "Compiling some-crate" in bazel("run", "@hub//:lock", *flags).stderr
+    bazel("build", "@hub//:runtime", *flags)
+    (call,) = log.read_text().splitlines()
+    assert "--profile=bootstrap" in call and "--no-default-features" not in call
 
 
 OWN_TOOLCHAIN = """
