@@ -7,13 +7,14 @@ import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote, urlparse
 
 from benches import edits
-from benches.harness import BenchError, Command, Contender, Row, digests, run, shell
+from benches.harness import BenchError, Command, Contender, Row, digests, remove, run, shell
 from benches.inputs import LIBRARIES, derived, library, manifest, package
 from support.bazel import MODULE_HEAD, VERSIONS, launcher
 from support.debs import AptRepository
-from support.inputs import HIP_PACKAGES, debian
+from support.inputs import CACHE, HIP_PACKAGES, debian, program
 from support.tool import TOOL
 
 INSTALL = """
@@ -32,6 +33,7 @@ def _impl(ctx):
 
 deb = repository_rule(_impl, attrs = {name: attr.string() for name in ["url", "sha256", "build_file_content"]})
 """
+RUNTIME_TABLES = '[rocm]\ngfx = ["gfx90a"]\n'
 EXPORT = 'exports_files(glob(["**"]))'
 
 
@@ -117,6 +119,74 @@ def hip_bundle(scratch: Path) -> Path:
     return Path(shutil.copytree(scratch / "workspace" / os.path.commonpath(outputs), scratch / "bundle"))
 
 
+def runtime_libraries(folder: Path) -> dict[str, Path]:
+    """The libraries of the runtime that was built in `folder`, by soname."""
+    outputs = (folder / "workspace/bazel-bin/external").glob("*~rocm/**/lib/*.so*")
+    return {path.name: path for path in outputs}
+
+
+def used_libraries(files: dict[str, str], scratch: Path) -> list[tuple[Path, dict[str, str]]]:
+    """Builds the runtime once. Returns each package that it fetched, with its libraries' paths by soname."""
+    start(files, scratch)
+    try:
+        run(bazel("build", "@rocm//:runtime"), scratch)
+    finally:
+        stop(scratch)
+    sonames, used = runtime_libraries(scratch), []
+    for entry in json.loads(files["accel.lock.json"])["packages"]:
+        for repository in (scratch / "output/external").glob(f"*~rocm_{entry['name']}_amd64"):
+            links = (path for path in (repository / LIBRARIES).glob("*") if path.name in sonames)
+            paths = {link.name: f"{LIBRARIES}/{link.resolve().name}" for link in links}
+            used.append((Path(unquote(urlparse(entry["urls"][0]).path)), paths))
+    remove(scratch / "output")
+    return used
+
+
+def decoding(debs: list[Path]) -> Contender:
+    """The limit: every byte of the packages is decoded on every core, and nothing is written."""
+    payloads = [
+        derived(f"{deb.stem}.payload", partial(run, ["ar", "x", deb, "data.tar.xz"])) / "data.tar.xz" for deb in debs
+    ]
+    script = 'printf "%s\\0" "${@:2}" | xargs -0 -n1 -P"$(nproc)" "$1" --test --threads=0'
+    return Contender("decoding alone", shell(script, CACHE / "xz/bin/xz", *payloads), has_memory=False)
+
+
+def runtime(scratch: Path) -> list[Contender]:
+    def exports(libraries: dict[str, Path]) -> object:
+        found = {}
+        for soname in (soname for _, paths in used for soname in paths):
+            if "$ORIGIN" not in run(["readelf", "-dW", libraries[soname]]):
+                raise BenchError(f"{libraries[soname]} has no search path")
+            names = sorted(run(["nm", "-D", "--defined-only", "--just-symbols", libraries[soname]]).split())
+            found[soname] = hashlib.sha256(" ".join(names).encode()).hexdigest()
+        return found
+
+    def our_exports(folder: Path, _stdout: str) -> object:
+        return exports(runtime_libraries(folder))
+
+    def plain_exports(folder: Path, _stdout: str) -> object:
+        return exports({path.name: path for path in (folder / "workspace/bazel-bin/lib").iterdir()})
+
+    roots = ["librocblas0", "librocsparse0", "librccl1"]
+    ours = locked(manifest(roots, debian("trixie", *roots)[0], "trixie", tables=RUNTIME_TABLES), scratch)
+    used = used_libraries(ours, scratch)
+    plain = {"MODULE.bazel": PLAIN_RULE, "BUILD.bazel": "", "deb.bzl": PLAIN_RULE_SOURCE}
+    for number, (deb, paths) in enumerate(used):
+        plain["MODULE.bazel"] += declare(f"p{number}", deb)
+        plain["BUILD.bazel"] += f'filegroup(name = "files{number}", srcs = ["@p{number}//:BUILD.bazel"])\n' * (
+            not paths
+        )
+        for soname, path in paths.items():
+            command = f"cp $< $@; chmod u+w $@; {program('patchelf')} --force-rpath --set-rpath '$$ORIGIN' $@"
+            plain["BUILD.bazel"] += f"""genrule(name = "patch_{soname}", srcs = ["@p{number}//:{path}"],
+                outs = ["lib/{soname}"], cmd = {command!r})\n"""
+    return [
+        contender("accel-repo", ours, bazel("build", "@rocm//:runtime"), our_exports),
+        contender("extract and patchelf", plain, bazel("build", "//:all"), plain_exports),
+        decoding([deb for deb, _ in used]),
+    ]
+
+
 def from_source(ours: Contender, scratch: Path) -> list[Contender]:
     run(["cargo", "fetch", "--locked"])
     ours.env = {name: value for name, value in os.environ.items() if name != "ACCEL_REPO_TOOL"}
@@ -169,6 +239,7 @@ def big_lock(scratch: Path) -> list[Contender]:
 
 ROWS = [
     Row("build", "Clean `bazel build` of `librocblas0` and `librocsparse0`, patched", clean_build),
+    Row("runtime", "Clean `bazel build` of a checked gfx90a runtime: rocBLAS, rocSPARSE and RCCL", runtime),
     Row("first-fetch", "First use from source, to a fetched package", first_fetch, runs_once=True),
     Row("first-lock", "First use from source, to a written lock", first_lock, runs_once=True),
     Row("packages", "Load a lock of 2,000 packages in Bazel", big_lock, is_scale=True, runs_once=True),

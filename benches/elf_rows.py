@@ -1,10 +1,15 @@
 """Editing and checking libraries."""
 
+import json
+import mmap
+import os
+import struct
+from functools import partial
 from pathlib import Path
 
 from benches import bazel_rows, edits
-from benches.harness import Contender, Row, shell
-from benches.inputs import library
+from benches.harness import BenchError, Contender, Row, run, shell
+from benches.inputs import derived, library
 from support.tool import TOOL
 
 
@@ -19,6 +24,51 @@ def patch(_scratch: Path) -> list[Contender]:
         Contender("patchelf", shell(edits.PATCHELF, source, "out.so"), edited),
         Contender("cp", ["cp", source, "out.so"]),
     ]
+
+
+def pruning(source: Path, gpu: str) -> Contender:
+    def shrunk(folder: Path, _stdout: str) -> bool:
+        (file,) = json.loads(run([TOOL, "kernels", folder / "out.so", "--json"]))["files"]
+        if list(file["targets"]) != [gpu]:
+            raise BenchError(f"the pruned library has code for {list(file['targets'])}")
+        before, after = source.stat().st_size, file["size"]
+        ours.remark = f"{before / 1e6:,.0f} MB to {after / 1e6:,.0f} MB, {before / after:.1f}× smaller"
+        return True
+
+    ours = Contender("accel-repo", [TOOL, "patch", source, "--out", "out.so", "--gfx", gpu], shrunk)
+    return ours
+
+
+def prune(_scratch: Path) -> list[Contender]:
+    source = library("librocsparse0")
+    return [pruning(source, "gfx90a"), Contender("cp", ["cp", source, "out.so"])]
+
+
+def write_frames(source: Path, out: Path) -> None:
+    """Writes the zstd frame of each of a library's bundles, which have format version 3."""
+    rows = (line.partition("]")[2].split() for line in run(["readelf", "-SW", source]).splitlines())
+    start, size = next((int(row[3], 16), int(row[4], 16)) for row in rows if row[:1] == [".hip_fatbin"])
+    with source.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        offset = start
+        while offset < start + size:
+            magic, version, total = struct.unpack_from("<4sH2xQ", data, offset)
+            if (magic, version) != (b"CCOB", 3):
+                raise BenchError(f"{source} has another kind of bundle at {offset:#x}")
+            (out / f"{offset}.zst").write_bytes(data[offset + 32 : offset + total])
+            offset += total + -total % 4096
+
+
+def prune_compressed(_scratch: Path) -> list[Contender]:
+    source = library("librocsparse1", "experimental")
+    folder = derived(f"{source.parents[3].name}.frames", partial(write_frames, source))
+    # One zstd for each core, each with an equal share of the bytes.
+    frames, cores = sorted(folder.iterdir(), key=lambda path: -path.stat().st_size), len(os.sched_getaffinity(0))
+    shares: list[list[Path]] = [[] for _ in range(cores)]
+    for frame in frames:
+        min(shares, key=lambda share: sum(path.stat().st_size for path in share)).append(frame)
+    lines = [" ".join(path.name for path in share) for share in shares if share]
+    script = 'cd "$1"; printf "%s\\n" "${@:2}" | xargs -L1 -P0 zstd --quiet --test'
+    return [pruning(source, "gfx942"), Contender("decompressing its bundles", shell(script, folder, *lines))]
 
 
 def check(scratch: Path) -> list[Contender]:
@@ -36,5 +86,7 @@ def check(scratch: Path) -> list[Contender]:
 
 ROWS = [
     Row("patch", "Make three edits to the 1.2 GB `librocsparse`", patch),
+    Row("prune", "Prune that `librocsparse` for gfx90a", prune),
+    Row("prune-zstd", "Prune the compressed `librocsparse` of ROCm 7 for gfx942", prune_compressed),
     Row("check", "Check the HIP bundle", check),
 ]

@@ -59,6 +59,8 @@ class Contender:
     env: dict[str, str] | None = None
     # False where the work happens in a server, whose memory is not the command's.
     has_memory: bool = True
+    # A further result, such as a size, to print after the row's work.
+    remark: str = ""
     seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
 

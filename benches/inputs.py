@@ -10,9 +10,9 @@ from support.tool import TOOL
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
-def package(name: str) -> Path:
-    """One of Debian trixie's packages."""
-    return Path(debian("trixie", name, deps=False)[1][0])
+def package(name: str, suite: str = "trixie") -> Path:
+    """One of Debian's packages."""
+    return Path(debian(suite, name, deps=False)[1][0])
 
 
 def derived(name: str, make: Callable[[Path], object]) -> Path:
@@ -26,9 +26,9 @@ def derived(name: str, make: Callable[[Path], object]) -> Path:
     return folder
 
 
-def library(name: str) -> Path:
-    """The largest library of a trixie package."""
-    deb = package(name)
+def library(name: str, suite: str = "trixie") -> Path:
+    """The largest library of a package."""
+    deb = package(name, suite)
     folder = derived(deb.stem, lambda out: run([TOOL, "unpack", deb, "--out", out, "--include", "**/*.so*"]))
     return max((folder / LIBRARIES).glob("*.so*"), key=lambda path: path.lstat().st_size)
 

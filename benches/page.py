@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benches.harness import Contender, Row, run
 from support.inputs import ROOT
+from support.tool import TOOL
 
 PAGE = ROOT / "docs/performance.md"
 RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
@@ -31,7 +32,8 @@ def line(row: Row, everyone: list[Contender]) -> str:
         cost = ", ".join(filter(None, [duration(other), memory(other)]))
         ratio = other.median / ours.median
         cells.append(f"{other.name} {cost} " + (f"({ratio:.2f}×)" if row.is_scale else f"(**{ratio:.1f}×**)"))
-    return f"| `{row.name}` | {row.work} | {duration(ours)} | {memory(ours)} | {'; '.join(cells)} |\n"
+    work = ": ".join(filter(None, [row.work, ours.remark]))
+    return f"| `{row.name}` | {work} | {duration(ours)} | {memory(ours)} | {'; '.join(cells)} |\n"
 
 
 def machine(scratch: Path) -> str:
@@ -64,6 +66,12 @@ def chart(table: str) -> str:
     return "\n".join([svg, *shapes, "</svg>\n"])
 
 
+def binary() -> str:
+    """Which build of the tool is measured. Cargo names a binary's folder after its profile."""
+    is_built_here = TOOL.parent.name in ("release", "bootstrap", "debug")
+    return f"the `{TOOL.parent.name}` build" if is_built_here else "a binary of unknown profile"
+
+
 def write(lines: dict[str, str], order: list[str], hardware: str) -> None:
     """Replaces the rows that were measured, and keeps the others."""
     page = PAGE.read_text()
@@ -71,6 +79,6 @@ def write(lines: dict[str, str], order: list[str], hardware: str) -> None:
         found[1]: found[0] for found in re.finditer(r"^\| `([\w-]+)` \|.*\n", RESULTS.findall(page)[0], re.MULTILINE)
     }
     table = HEAD + "".join((kept | lines).get(name, "") for name in order)
-    results = f"![Speed-up over each peer](performance.svg)\n\n{table}\nMeasured on {hardware}. † Ran once.\n"
+    results = f"![Speed-up over each peer](performance.svg)\n\n{table}\nMeasured with {binary()}, on {hardware}. † Ran once.\n"
     PAGE.write_text(RESULTS.sub(lambda _: results, page))
     PAGE.with_suffix(".svg").write_text(chart(table))

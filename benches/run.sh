@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Times accel-repo against its peers on real packages. `benches/run.sh --help` lists the rows.
+# PROFILE=bootstrap measures the binary that Bazel builds from source, in place of a release's.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -7,7 +8,9 @@ cd "$(dirname "$0")/.."
 source tests/setup/install.sh
 
 if [[ -z ${ACCEL_REPO_TOOL:-} ]]; then
-  cargo build --release --locked --target-dir target
-  export ACCEL_REPO_TOOL=$PWD/target/release/accel-repo
+  cargo build --profile "${PROFILE:-release}" --locked --target-dir target
+  export ACCEL_REPO_TOOL=$PWD/target/${PROFILE:-release}/accel-repo
 fi
+# Debian's xz decodes more slowly than the liblzma in the tool, so it would be no limit.
+once micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/xz" -c conda-forge 'xz>=5.8'
 PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 exec "$CACHE/venv/bin/python" -m benches.main "$@"
