@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use self::record::{Digest, Hashing, Record};
 use crate::archive::read;
@@ -17,6 +17,9 @@ use crate::report::with_hint;
 use crate::text;
 
 mod record;
+
+/// The folders that `.data` may hold.
+const SCHEMES: [&str; 5] = ["purelib", "platlib", "data", "scripts", "headers"];
 
 /// Installs into `out`. That may hold other wheels: folders merge, and a file that differs is refused.
 pub fn install(wheel: &Path, out: &Path) -> Result<Unpacked> {
@@ -34,9 +37,12 @@ fn run(wheel: &Path, out: &Path, options: &Options) -> Result<Unpacked> {
     let info = dist_info(&zip)?;
     let mut warnings = check_version(&text::decode(&zip.listing(&format!("{info}/WHEEL"))?)?)?;
     let record_path = format!("{info}/RECORD");
-    let promised = Record::parse(&zip.listing(&record_path)?);
+    let has_record = zip.names().any(|name| name == record_path);
+    let listing = has_record.then(|| zip.listing(&record_path)).transpose()?;
     let mut installer = Installer {
-        promised: promised.with_context(|| format!("at member `{record_path}`"))?,
+        promised: Record::parse(&listing.unwrap_or_default()),
+        flaws: BTreeMap::new(),
+        from_data: BTreeSet::new(),
         installed: BTreeMap::new(),
         paths: Vec::new(),
         stage: Stage::new(out)?,
@@ -44,11 +50,10 @@ fn run(wheel: &Path, out: &Path, options: &Options) -> Result<Unpacked> {
         info: &info,
     };
     zip.members(&mut |member, content| installer.member(member, content))?;
-    if let Some(missing) = installer.promised.remaining() {
-        return Err(altered(&format!(
-            "RECORD lists `{missing}`, which it lacks"
-        )));
-    }
+    let absent = installer.promised.remaining().map(String::from).collect();
+    installer.flaws.insert(Flaw::Absent, absent);
+    let flaws = installer.flaws.iter();
+    warnings.extend(flaws.filter_map(|(flaw, paths)| flaw.warning(&info, paths)));
     warnings.extend(selection.review(installer.paths.iter().map(String::as_str))?);
     let members = installer.finish()?;
     Ok(Unpacked { members, warnings })
@@ -77,16 +82,39 @@ fn check_version(metadata: &str) -> Result<Vec<String>> {
         .trim();
     let message = format!("the wheel has Wheel-Version {version}, and this release knows 1.0");
     match version.split_once('.').unwrap_or((version, "0")) {
-        ("1", "0") => Ok(Vec::new()),
+        ("0", _) | ("1", "0") => Ok(Vec::new()),
         ("1", _) => Ok(vec![message]),
         _ => Err(with_hint(message, "upgrade rules_accel")),
     }
 }
 
-fn altered(problem: &str) -> anyhow::Error {
-    let hint = "the wheel was changed after it was built; download it again, or have its maker \
-                repack it with `wheel pack`";
-    with_hint(problem, hint)
+/// What pip overlooks in a wheel. RECORD is inside the file that it describes, so it shows only
+/// that a publisher was careless: the zip's CRCs show damage, and a pinned hash shows tampering.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Flaw {
+    Unlisted,
+    Absent,
+    WrongHash,
+    Repeated,
+}
+
+impl Flaw {
+    /// One line for all the `paths` that have this flaw, if there are any.
+    fn warning(&self, info: &str, paths: &[String]) -> Option<String> {
+        let files = match paths {
+            [] => return None,
+            [only] => format!("`{only}`"),
+            [first, rest @ ..] => format!("`{first}` and {} more", rest.len()),
+        };
+        let problem = match self {
+            Self::Unlisted => format!("its RECORD gives no usable hash for {files}"),
+            Self::Absent => format!("its RECORD lists {files}, which it lacks"),
+            Self::WrongHash => format!("its RECORD gives the wrong hash for {files}"),
+            Self::Repeated => format!("it has more than one member that installs to {files}"),
+        };
+        let wheel = info.trim_end_matches(".dist-info");
+        Some(format!("installing {wheel} as pip does, though {problem}"))
+    }
 }
 
 struct Installer<'a> {
@@ -95,6 +123,9 @@ struct Installer<'a> {
     stage: Stage,
     /// The rows of the wheel's RECORD that no member has met yet.
     promised: Record,
+    flaws: BTreeMap<Flaw, Vec<String>>,
+    /// The files written from `.data`, which pip installs last, so that they win.
+    from_data: BTreeSet<String>,
     /// The digest and size of each file written.
     installed: BTreeMap<String, (Digest, u64)>,
     /// Every installed path, selected or not.
@@ -112,11 +143,21 @@ impl Installer<'_> {
         {
             return Ok(());
         }
-        let promised = promised.ok_or_else(|| altered("RECORD gives no hash for it"))?;
         let (path, is_script) = self.destination(&member.path)?;
+        let is_from_data = path != member.path;
         let place = self.selection.place(&path);
         self.paths.push(path);
         let Some(place) = place else { return Ok(()) };
+        if self.installed.contains_key(&place) {
+            self.note(Flaw::Repeated, &place);
+        } else if promised.is_none() {
+            self.note(Flaw::Unlisted, &member.path);
+        }
+        if is_from_data {
+            self.from_data.insert(place.clone());
+        } else if self.from_data.contains(&place) {
+            return Ok(());
+        }
 
         // Wheels have no links. As with pip, one becomes a file that holds its target.
         let mut link;
@@ -127,7 +168,7 @@ impl Installer<'_> {
             }
             _ => content,
         };
-        let mut content = Hashing::like(&promised, content);
+        let mut content = Hashing::like(promised.as_ref(), content);
         let rewritten = if is_script {
             let start = io::Cursor::new(script_start(&mut content)?);
             let mut script = Hashing::new(start.chain(&mut content));
@@ -138,17 +179,15 @@ impl Installer<'_> {
             None
         };
         let found = content.finish();
-        if found.0 != promised {
-            let problem = format!("its hash is {}, but RECORD says {promised}", found.0);
-            return Err(altered(&problem));
+        if promised.is_some_and(|promised| promised != found.0) {
+            self.note(Flaw::WrongHash, &member.path);
         }
-        let row = rewritten.unwrap_or(found);
-        let earlier = self.installed.insert(place.clone(), row.clone());
-        ensure!(
-            earlier.is_none_or(|earlier| earlier == row),
-            "another member with other content also installs to `{place}`"
-        );
+        self.installed.insert(place, rewritten.unwrap_or(found));
         Ok(())
+    }
+
+    fn note(&mut self, flaw: Flaw, path: &str) {
+        self.flaws.entry(flaw).or_default().push(path.to_owned());
     }
 
     /// Where a member is installed, and whether it is a script. The layout is `pip --target`'s.
@@ -156,9 +195,11 @@ impl Installer<'_> {
         let project = self.info.split('-').next().unwrap_or_default();
         // Tools spell the project's name differently in the two folders.
         let fold = |name: &str| name.to_lowercase().replace('.', "_");
-        let data = member.split_once('/').filter(|(top, _)| {
+        let data = member.split_once('/').filter(|(top, inside)| {
             let name = top.split_once('-').map(|(name, _)| fold(name));
-            top.ends_with(".data") && name == Some(fold(project))
+            let has_scheme =
+                (inside.split_once('/')).is_some_and(|(key, _)| SCHEMES.contains(&key));
+            top.ends_with(".data") && (has_scheme || name == Some(fold(project)))
         });
         let Some((_, inside)) = data else {
             return Ok((member.to_owned(), false));

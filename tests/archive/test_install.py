@@ -87,14 +87,9 @@ def test_modes_are_plain(unpack, stored, mode):
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        (wheel({"a.py": b"new"}, listed={"a.py": b"old"}), ["`a.py`", "but RECORD says"]),
-        (wheel({"a.py": b"x"}, listed={}), ["`a.py`", "no hash"]),
-        (wheel({}, listed={"a.py": b"x"}), ["`a.py`", "lacks"]),
         (wheel({"a.py": b"sound"}).replace(b"sound", b"wound"), ["`a.py`", "corrupt"]),
-        (wheel({"a.py": b"x"}, algorithm="md5"), ["RECORD", "`md5`"]),
         (wheel({"../a.py": b"x"}), ["`../a.py`", "climbs out"]),
         (wheel({"my_app-1.0.data/other/a": b"x"}), ["other/a`", "purelib"]),
-        (wheel({"a": b"x", "my_app-1.0.data/purelib/a": b"y"}), ["also installs to `a`"]),
         (wheel({f"{INFO}/WHEEL": b"Wheel-Version: 2.0\n"}), ["2.0", "upgrade"]),
         (wheel({"b-1.dist-info/METADATA": b""}), ["several"]),
         (wheel({}, info="plain"), ["no .dist-info"]),
@@ -105,6 +100,27 @@ def test_modes_are_plain(unpack, stored, mode):
 def test_a_bad_wheel_is_refused(unpack, data, words):
     message = unpack.fails(data, name="bad.whl")
     assert all(word in message for word in ["bad.whl", *words]), message
+
+
+CARELESS = {
+    "wrong hash for `a.py`": wheel({"a.py": b"new"}, listed={"a.py": b"old"}),
+    "no usable hash for `a.py` and 1 more": wheel({"a.py": b"a", "b.py": b"b"}, listed={}),
+    "lists `../gone`, which it lacks": wheel({"a.py": b"a"}, listed={"a.py": b"a", "../gone": b""}),
+    "no usable hash": wheel({"a.py": b"a"}, algorithm="md5"),
+    "installs to `a.py`": wheel({"other-2.data/purelib/a.py": b"wins", "a.py": b"loses"}),
+}
+
+
+@pytest.mark.parametrize("warning", CARELESS)
+def test_a_careless_wheel_installs_as_with_pip(tool, warning):
+    path = tool.folder / "my_app-1.0-py3-none-any.whl"
+    path.write_bytes(CARELESS[warning])
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-compile", "--disable-pip-version-check"]
+    subprocess.run([*pip, "--target", tool.folder / "pip", path], check=True, capture_output=True)
+    assert warning in tool("unpack", path, "--out", "ours").stderr
+    ours, pips = ({file.name: file.read_bytes() for file in (tool.folder / by).glob("*.py")} for by in ("ours", "pip"))
+    assert ours == pips != {}
+    assert_record_is_true(tool.folder / "ours")
 
 
 def test_wheels_share_a_folder_unless_a_file_differs(unpack):

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::io::{self, BufRead, Read};
 
-use anyhow::{Context, Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::digest::DynDigest;
@@ -12,26 +11,24 @@ use sha2::{Sha256, Sha384, Sha512};
 
 use crate::archive::names;
 use crate::archive::read::read_buffered;
-use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Digest(Box<[u8]>);
 
 impl Digest {
-    fn parse(field: &str) -> Result<Self> {
+    /// `None` for a hash that the wheel specification does not allow.
+    fn parse(field: &str) -> Option<Self> {
         let (algorithm, value) = field.split_once('=').unwrap_or((field, ""));
         let length = match algorithm {
             "sha256" => 32,
             "sha384" => 48,
             "sha512" => 64,
-            _ => bail!("`{algorithm}` is none of sha256, sha384 and sha512"),
+            _ => return None,
         };
         // Some tools pad the value, or use the standard alphabet.
         let value = value.trim_end_matches('=').replace('+', "-");
         let bytes = URL_SAFE_NO_PAD.decode(value.replace('/', "_")).ok();
-        let bytes = bytes.filter(|bytes| bytes.len() == length);
-        let bytes = bytes.with_context(|| format!("`{field}` is not a hash in base64"))?;
-        Ok(Self(bytes.into()))
+        Some(Self(bytes.filter(|bytes| bytes.len() == length)?.into()))
     }
 }
 
@@ -42,31 +39,34 @@ impl Display for Digest {
     }
 }
 
-/// The rows that have a hash. That makes checking the size needless.
-pub struct Record(BTreeMap<String, Digest>);
+/// The rows that name a file, each with its hash if it has a usable one. That makes checking the
+/// size needless.
+pub struct Record(BTreeMap<String, Option<Digest>>);
 
 impl Record {
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
+    pub fn parse(bytes: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
         let mut hashes = BTreeMap::new();
-        for row in rows(&text::decode(bytes)?) {
+        for row in rows(text.trim_start_matches('\u{feff}')) {
             if let [name, hash, ..] = &row[..]
                 && !hash.is_empty()
                 && !name.ends_with('/')
             {
-                let digest = Digest::parse(hash).with_context(|| format!("in the row of `{name}`"));
-                hashes.insert(names::normalise(name.as_bytes())?, digest?);
+                // A name that cannot be a member's is only ever reported.
+                let path = names::normalise(name.as_bytes()).unwrap_or_else(|_| name.clone());
+                hashes.insert(path, Digest::parse(hash));
             }
         }
-        Ok(Self(hashes))
+        Self(hashes)
     }
 
     pub fn take(&mut self, path: &str) -> Option<Digest> {
-        self.0.remove(path)
+        self.0.remove(path).flatten()
     }
 
-    /// A path that was never taken.
-    pub fn remaining(&self) -> Option<&str> {
-        self.0.keys().next().map(String::as_str)
+    /// The paths that were never taken.
+    pub fn remaining(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
     }
 }
 
@@ -120,12 +120,12 @@ impl<R> Hashing<R> {
         }
     }
 
-    /// Uses the algorithm that made `digest`.
-    pub fn like(digest: &Digest, content: R) -> Self {
+    /// Uses the algorithm that made `digest`, if there is one.
+    pub fn like(digest: Option<&Digest>, content: R) -> Self {
         let mut hashing = Self::new(content);
-        match digest.0.len() {
-            48 => hashing.hasher = Box::new(Sha384::default()),
-            64 => hashing.hasher = Box::new(Sha512::default()),
+        match digest.map(|digest| digest.0.len()) {
+            Some(48) => hashing.hasher = Box::new(Sha384::default()),
+            Some(64) => hashing.hasher = Box::new(Sha512::default()),
             _ => {}
         }
         hashing
