@@ -20,7 +20,7 @@ def _read(module_ctx, labels, arch = None):
             fail("packages.read got the string {0}, which rules_accel cannot resolve in your module. Pass Label({0}).".format(repr(label)))
         lock = read_lock(module_ctx, label)
         if not lock:
-            fail("{} is missing, or is neither a format 1 lock nor a rules_distroless version 1 lock. ".format(label) +
+            fail("{} is missing, is not UTF-8, or is neither a format 1 lock nor a rules_distroless version 1 lock. ".format(label) +
                  "Write it with `accel-repo lock`, or convert it with `accel-repo import`.")
         for package in lock["packages"]:
             entries.setdefault(package["name"], {})[package["arch"]] = package

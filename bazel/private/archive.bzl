@@ -1,6 +1,7 @@
 """Repository rules that hold one archive, or only a BUILD file."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth", "patch")
+load(":lock_file.bzl", "with_plus_encoded")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
 
 visibility("//...")
@@ -19,6 +20,7 @@ def _users_build_file(rctx):
 
 def _fetch(rctx, urls, download, unpack):
     archive = "{}/{}".format(_DOWNLOAD_FOLDER, urls[0].split("?")[0].rstrip("/").rpartition("/")[2])
+    urls = with_plus_encoded(urls)
     result = rctx.download(urls, archive, auth = get_auth(rctx, urls), **download)
     rctx.report_progress("Unpacking")
     run_tool(rctx, "unpack", unpack | {"archive": archive})

@@ -5,6 +5,11 @@ visibility("//...")
 _FORMAT = 1
 _BYTE_ORDER_MARK = "\357\273\277"
 
+def _is_entry(entry, text_keys):
+    if type(entry) != "dict" or type(entry.get("urls")) != "list" or not entry["urls"]:
+        return False
+    return all([type(value) == "string" for value in [entry.get(key) for key in text_keys] + entry["urls"]])
+
 def decode_lock(text):
     """Decodes our lock or a rules_distroless version 1 lock.
 
@@ -24,11 +29,33 @@ def decode_lock(text):
             return None
         if "urls" not in package and "url" in package:
             package["urls"] = [package["url"]]
-        if [key for key in ["name", "arch", "sha256"] if type(package.get(key)) != "string"]:
+        if not _is_entry(package, ["name", "arch", "sha256"]):
             return None
-        if type(package.get("urls")) != "list" or not package["urls"]:
-            return None
+    wheels = lock.get("wheels", [])
+    if type(wheels) != "list" or not all([_is_entry(wheel, ["name", "filename", "sha256"]) for wheel in wheels]):
+        return None
+
+    # A merge can leave an entry twice, and one repository cannot be declared twice.
+    if wheels:
+        lock["wheels"] = {wheel["filename"]: wheel for wheel in wheels}.values()
     return lock
+
+def with_plus_encoded(urls):
+    """Adds a second try for each URL with a `+` in its path, which S3 reads as a space.
+
+    Args:
+        urls: The mirrors of one file.
+
+    Returns:
+        The URLs, each followed by its form with `%2B` if it has one.
+    """
+    tries = {}
+    for url in urls:
+        tries[url] = None
+        if url.startswith(("http://", "https://")):
+            path, mark, query = url.partition("?")
+            tries[path.replace("+", "%2B") + mark + query] = None
+    return tries.keys()
 
 def read_lock(ctx, label):
     """Reads and watches a lock that may be missing.

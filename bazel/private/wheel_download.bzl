@@ -1,6 +1,7 @@
 """Downloads that may be assets of a private GitHub repository."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
+load(":lock_file.bzl", "with_plus_encoded")
 load(":run.bzl", "run_tool")
 
 visibility("//...")
@@ -32,7 +33,7 @@ def download_wheels(rctx, files, github, api_url):
     started = []
     for file in files:
         private = [url for url in file["urls"] if github and url.startswith(api_url.rstrip("/") + "/") and "/releases/assets/" in url]
-        public = [url for url in file["urls"] if url not in private]
+        public = with_plus_encoded([url for url in file["urls"] if url not in private])
         may_fail = bool(private and environment["GITHUB_TOKEN"])
         pending = rctx.download(public, file["path"], file["sha256"], auth = get_auth(rctx, public), allow_fail = may_fail, block = False)
         started.append((file, private, pending))

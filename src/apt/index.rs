@@ -20,6 +20,8 @@ const CANNOT_SPILL: &str = "cannot write a temporary file";
 pub struct Index {
     records: File,
     tables: Tables,
+    /// The first fault that the scan overlooked, as apt does.
+    pub flaw: Option<String>,
 }
 
 #[derive(Default)]
@@ -29,6 +31,8 @@ struct Tables {
     keys: Vec<Key>,
     /// The name of each record, one a line.
     names: String,
+    /// Where each record's name starts in `names`.
+    name_starts: Vec<u32>,
 }
 
 /// The hash of a name that a record has or provides, and the record's number. As a plain tuple it
@@ -52,27 +56,54 @@ impl Index {
             values: Default::default(),
             open: None,
             line: 0,
+            follows_spaces: false,
+            flaw: None,
             max_line: LINE_LENGTH.get()?,
             max_names: INDEX_NAMES.get()?,
         };
         scanner.read(input)?;
+        let flaw = scanner.flaw.take();
         let mut tables = scanner.finish()?;
         tables.keys.sort_unstable();
         tables.keys.dedup();
-        Ok(Self { records, tables })
+        Ok(Self {
+            records,
+            tables,
+            flaw,
+        })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tables.names.lines()
     }
 
-    /// Every stanza that has or provides `name`, in the index's order, and rarely one that does not.
-    pub fn find(&self, name: &str) -> Result<Vec<Stanza>> {
-        let Tables { ends, keys, .. } = &self.tables;
+    /// The number and name of each record that has or provides `name`, and rarely of another.
+    fn records_for(&self, name: &str) -> impl Iterator<Item = (u32, &str)> {
+        let Tables {
+            keys,
+            names,
+            name_starts,
+            ..
+        } = &self.tables;
         let wanted = key(name.as_bytes());
         let rest = &keys[keys.partition_point(|entry| entry.0 < wanted)..];
-        let found = rest.iter().take_while(|entry| entry.0 == wanted);
-        let read = |&Key(_, number): &Key| {
+        let found = rest.iter().take_while(move |entry| entry.0 == wanted);
+        found.map(|&Key(_, number)| {
+            let from_name = &names[name_starts[number as usize] as usize..];
+            (number, from_name.lines().next().unwrap_or_default())
+        })
+    }
+
+    /// The packages that have or provide `name`, and rarely one that does not.
+    pub fn suppliers(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.records_for(name).map(|(_, supplier)| supplier)
+    }
+
+    /// The stanzas of the real package `name`, in the index's order.
+    pub fn find(&self, name: &str) -> Result<Vec<Stanza>> {
+        let ends = &self.tables.ends;
+        let found = (self.records_for(name)).filter(|(_, supplier)| *supplier == name);
+        let read = |(number, _): (u32, &str)| {
             let start = number.checked_sub(1).map_or(0, |last| ends[last as usize]);
             let mut record = vec![0; (ends[number as usize] - start) as usize];
             (self.records.read_exact_at(&mut record, start))
@@ -92,6 +123,9 @@ struct Scanner<'a> {
     /// The field that a folded line would continue, if it is one that is kept.
     open: Option<Field>,
     line: u64,
+    /// The last line had only spaces, which some publishers take for the end of a stanza.
+    follows_spaces: bool,
+    flaw: Option<String>,
     max_line: u64,
     max_names: u64,
 }
@@ -150,20 +184,50 @@ impl Scanner<'_> {
             }
             _ => self.take_field(line)?,
         }
+        self.follows_spaces = line.trim_ascii_start().is_empty();
         Ok(())
+    }
+
+    fn overlook(&mut self, fault: &str) {
+        let line = self.line;
+        (self.flaw).get_or_insert_with(|| format!("line {line} {fault}"));
     }
 
     fn take_field(&mut self, line: &[u8]) -> Result<()> {
         let Some(colon) = line.iter().position(|byte| *byte == b':') else {
-            bail!("line {} is not a field of a package index", self.line);
-        };
-        self.open = Field::named(&line[..colon]);
-        if let Some(field) = self.open {
-            let value = &mut self.values[field as usize];
-            if !value.is_empty() {
-                bail!("line {} repeats a field of its stanza", self.line);
+            // Outside a stanza, this is more likely a web page than a slip.
+            if self.values[Field::Package as usize].is_empty() {
+                bail!("line {} is not a field of a package index", self.line);
             }
-            value.extend_from_slice(line[colon + 1..].trim_ascii());
+            self.overlook("is not a field, and is ignored");
+            self.open = None;
+            return Ok(());
+        };
+        let Some(field) = Field::named(line[..colon].trim_ascii_end()) else {
+            self.open = None;
+            return Ok(());
+        };
+        if !self.values[field as usize].is_empty() {
+            self.take_repeat(field)?;
+        }
+        self.open = Some(field);
+        self.values[field as usize].extend_from_slice(line[colon + 1..].trim_ascii());
+        Ok(())
+    }
+
+    /// Makes room for a field that the stanza already has.
+    fn take_repeat(&mut self, field: Field) -> Result<()> {
+        match field {
+            Field::Package if self.follows_spaces => {
+                self.overlook("starts a stanza after a line that is blank but not empty");
+                self.end_stanza()?;
+            }
+            // Apt would make one package of the fields of two.
+            Field::Package => bail!("line {} repeats a field of its stanza", self.line),
+            _ => {
+                self.overlook("repeats a field of its stanza, and the last one counts");
+                self.values[field as usize].clear();
+            }
         }
         Ok(())
     }
@@ -184,9 +248,18 @@ impl Scanner<'_> {
         let Some(name) = name.ok().filter(|name| is_name(name)) else {
             return Ok(());
         };
-        let Tables { ends, keys, names } = &mut self.tables;
+        let Tables {
+            ends,
+            keys,
+            names,
+            name_starts,
+        } = &mut self.tables;
         let number = u32::try_from(ends.len()).context("it has too many stanzas")?;
+        name_starts.push(u32::try_from(names.len()).context("it has too many stanzas")?);
         names.extend([name, "\n"]);
+        if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            keys.push(Key(key(name.to_ascii_lowercase().as_bytes()), number));
+        }
         keys.push(Key(key(name.as_bytes()), number));
         for entry in self.values[Field::Provides as usize].split(|byte| *byte == b',') {
             let mut words = entry.trim_ascii().split(|byte| b" \t(:[".contains(byte));
@@ -195,6 +268,9 @@ impl Scanner<'_> {
         }
         if keys.len() as u64 > self.max_names {
             return Err(INDEX_NAMES.exceeded(self.max_names));
+        }
+        if !self.values[Field::Sha256 as usize].is_empty() {
+            self.values[Field::Sha512 as usize].clear();
         }
         let mut end = ends.last().copied().unwrap_or(0);
         for value in &mut self.values {

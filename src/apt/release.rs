@@ -11,33 +11,78 @@ use crate::limits::LINE_LENGTH;
 pub struct Release {
     /// Names are in lower case.
     fields: BTreeMap<String, String>,
-    /// By path, relative to the release file. Only files that have a SHA-256 are here.
+    /// By path, relative to the release file. Only files with a [`Checksum`] are here.
     pub files: BTreeMap<String, Listed>,
     /// In seconds since 1970.
     pub valid_until: Option<i64>,
+    /// The first line that was skipped because it makes no sense, as apt skips it.
+    pub skipped: Option<String>,
 }
 
 /// What a release file promises about another file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Listed {
-    pub sha256: String,
+    pub checksum: Checksum,
     pub size: u64,
+}
+
+/// A hash that is strong enough to trust, in lower-case hexadecimal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Checksum {
+    Sha256(String),
+    Sha512(String),
+}
+
+impl Checksum {
+    /// Tells the algorithm by the length.
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.len() {
+            _ if !text.bytes().all(|byte| byte.is_ascii_hexdigit()) => None,
+            64 => Some(Self::Sha256(text.to_ascii_lowercase())),
+            128 => Some(Self::Sha512(text.to_ascii_lowercase())),
+            _ => None,
+        }
+    }
+
+    /// The name of its field, and of its folder under `by-hash`.
+    pub fn algorithm(&self) -> &'static str {
+        match self {
+            Self::Sha256(_) => "SHA256",
+            Self::Sha512(_) => "SHA512",
+        }
+    }
+
+    pub fn hex(&self) -> &str {
+        let (Self::Sha256(hex) | Self::Sha512(hex)) = self;
+        hex
+    }
 }
 
 impl Release {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut release = Self {
-            fields: parse_fields(text)?,
-            ..Self::default()
-        };
-        let list = release.fields.remove("sha256").unwrap_or_default();
-        for line in list.lines().filter(|line| !line.is_empty()) {
-            let (path, listed) = parse_listed(line)
-                .with_context(|| format!("`{line}` is not a SHA-256, a size and a path"))?;
-            release.files.insert(path.to_owned(), listed);
+        let mut release = Self::default();
+        release.read_fields(text)?;
+        // The download cache is keyed by SHA-256, so that one wins where a file has both.
+        for field in ["sha512", "sha256"] {
+            let list = release.fields.remove(field).unwrap_or_default();
+            let mut faulty = None;
+            let mut has_sound_line = false;
+            for line in list.lines().filter(|line| !line.is_empty()) {
+                match parse_listed(line) {
+                    Some((path, listed)) => {
+                        has_sound_line = true;
+                        release.files.insert(path.to_owned(), listed);
+                    }
+                    None => faulty = faulty.or(Some(line)),
+                }
+            }
+            if let Some(line) = faulty {
+                ensure!(has_sound_line, "`{line}` is not a hash, a size and a path");
+                release.skipped.get_or_insert_with(|| line.to_owned());
+            }
         }
         if let Some(date) = release.field("valid-until") {
-            let seconds = parse_date(date);
+            let seconds = parse_date(date).or_else(|| parse_old_date(date));
             release.valid_until =
                 Some(seconds.with_context(|| format!("Valid-Until `{date}` is not a date"))?);
         }
@@ -55,45 +100,48 @@ impl Release {
         self.field(name)
             .is_some_and(|value| value.eq_ignore_ascii_case("yes"))
     }
-}
 
-/// Reads the first stanza, which is all that apt reads.
-fn parse_fields(text: &str) -> Result<BTreeMap<String, String>> {
-    let max_line = LINE_LENGTH.get()?;
-    let mut fields: Vec<(String, String)> = Vec::new();
-    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-        if line.len() as u64 > max_line {
-            return Err(LINE_LENGTH.exceeded(max_line));
-        }
-        let is_folded = line.starts_with([' ', '\t']);
-        match (fields.last_mut(), line.split_once(':')) {
-            (Some(_), _) if line.is_empty() => break,
-            _ if line.trim().is_empty() || line.starts_with('#') => {}
-            (Some((_, value)), _) if is_folded => value.extend(["\n", line.trim()]),
-            (_, Some((name, value))) if !name.contains([' ', '<']) => {
-                fields.push((name.to_ascii_lowercase(), value.trim().to_owned()));
+    /// Reads the first stanza, which is all that apt reads.
+    fn read_fields(&mut self, text: &str) -> Result<()> {
+        let max_line = LINE_LENGTH.get()?;
+        let mut fields: Vec<(String, String)> = Vec::new();
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            if line.len() as u64 > max_line {
+                return Err(LINE_LENGTH.exceeded(max_line));
             }
-            _ => bail!("line {number} is not a field of a release file"),
+            let is_folded = line.starts_with([' ', '\t']);
+            match (fields.last_mut(), line.split_once(':')) {
+                (Some(_), _) if line.is_empty() => break,
+                _ if line.trim().is_empty() || line.starts_with('#') => {}
+                (Some((_, value)), _) if is_folded => value.extend(["\n", line.trim()]),
+                (_, Some((name, value))) if !name.contains('<') => {
+                    fields.push((name.trim().to_ascii_lowercase(), value.trim().to_owned()));
+                }
+                (Some(_), _) => drop(self.skipped.get_or_insert_with(|| line.to_owned())),
+                (None, _) => bail!("line {number} is not a field of a release file"),
+            }
         }
+        ensure!(!fields.is_empty(), "it is empty");
+        self.fields = fields.into_iter().collect();
+        Ok(())
     }
-    ensure!(!fields.is_empty(), "it is empty");
-    Ok(fields.into_iter().collect())
 }
 
 fn parse_listed(line: &str) -> Option<(&str, Listed)> {
     let (hash, rest) = line.split_once([' ', '\t'])?;
     let (size, path) = rest.trim_start().split_once([' ', '\t'])?;
     let listed = Listed {
-        sha256: parse_sha256(hash)?,
+        checksum: Checksum::parse(hash)?,
         size: size.parse().ok()?,
     };
     Some((path.trim_start().trim_start_matches("./"), listed))
 }
 
-/// The hash in lower case, if it is one.
-pub(super) fn parse_sha256(text: &str) -> Option<String> {
-    let is_hash = text.len() == 64 && text.bytes().all(|b| b.is_ascii_hexdigit());
-    is_hash.then(|| text.to_ascii_lowercase())
+/// Seconds since 1970 for a date in one of HTTP's two older forms, which apt reads too.
+fn parse_old_date(text: &str) -> Option<i64> {
+    let time = httpdate::parse_http_date(text).ok()?;
+    let since = time.duration_since(std::time::UNIX_EPOCH).ok()?;
+    since.as_secs().try_into().ok()
 }
 
 /// Seconds since 1970 for a date such as `Sat, 21 Nov 2026 09:15:44 UTC`.
@@ -149,7 +197,8 @@ mod tests {
         let release = Release::parse(&text).unwrap();
         assert_eq!(release.field("suite"), Some("x"));
         assert_eq!(release.files["main/Packages"].size, 12);
-        assert_eq!(release.files["main/Packages"].sha256, "ab".repeat(32));
+        let checksum = &release.files["main/Packages"].checksum;
+        assert_eq!(checksum.hex(), "ab".repeat(32));
     }
 
     #[test]

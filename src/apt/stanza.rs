@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::relation::{Operator, parse_list};
-use super::release::parse_sha256;
+use super::relation::Operator;
+use super::release::Checksum;
 use super::{Dependency, Relation, Version};
 
 /// Provided names, each with its version if it has one.
@@ -27,10 +27,11 @@ pub enum Field {
     Filename,
     Size,
     Sha256,
+    Sha512,
 }
 
 impl Field {
-    pub const COUNT: usize = Self::Sha256 as usize + 1;
+    pub const COUNT: usize = Self::Sha512 as usize + 1;
 
     /// Runs for every line of an index, so it makes at most one comparison of whole names.
     #[inline]
@@ -53,6 +54,7 @@ impl Field {
             (b'p', b'i', 8) => (Self::Priority, "Priority"),
             (b'f', _, 8) => (Self::Filename, "Filename"),
             (b's', _, 4) => (Self::Size, "Size"),
+            (b's', _, 6) if name[3] == b'5' => (Self::Sha512, "SHA512"),
             (b's', _, 6) => (Self::Sha256, "SHA256"),
             _ => return None,
         };
@@ -81,18 +83,35 @@ impl Stanza {
         line.unwrap_or("").trim_ascii()
     }
 
-    fn relations(&self, fields: &[Field], arch: &str) -> Result<Vec<Dependency>> {
-        let mut all = Vec::new();
-        for field in fields {
-            let list = parse_list(self.get(*field))?;
-            all.extend(list.iter().filter_map(|entry| entry.for_arch(arch)));
-        }
-        Ok(all)
+    /// The comma-separated entries of some fields.
+    fn entries(&self, fields: &[Field]) -> impl Iterator<Item = &str> {
+        let entries = fields.iter().flat_map(|field| self.get(*field).split(','));
+        entries.filter(|entry| !entry.trim().is_empty())
     }
 
     fn flat_relations(&self, fields: &[Field], arch: &str) -> Result<Vec<Relation>> {
-        let list = self.relations(fields, arch)?.into_iter();
-        Ok(list.flat_map(|entry| entry.alternatives).collect())
+        let mut all = Vec::new();
+        for entry in self.entries(fields) {
+            all.extend(alternatives(entry)?);
+        }
+        all.retain(|relation| relation.applies_to(arch));
+        Ok(all)
+    }
+
+    /// What is wrong with it that apt overlooks, and so do we.
+    pub fn flaws(&self) -> Vec<String> {
+        use Field::{Breaks, Conflicts, Depends, PreDepends, Provides};
+        let entries = self.entries(&[PreDepends, Depends, Conflicts, Breaks, Provides]);
+        let relations = entries.flat_map(|entry| entry.split('|').map(str::trim));
+        let unreadable = relations.filter(|text| text.parse::<Relation>().is_err());
+        let mut flaws: Vec<String> = unreadable
+            .map(|text| format!("ignoring `{text}`, which is not a package relation"))
+            .collect();
+        let size = self.get(Field::Size);
+        if size.contains(' ') {
+            flaws.push(format!("ignoring what follows the number in Size `{size}`"));
+        }
+        flaws
     }
 
     pub fn name(&self) -> &str {
@@ -104,7 +123,17 @@ impl Stanza {
     }
 
     pub fn depends(&self, arch: &str) -> Result<Vec<Dependency>> {
-        self.relations(&[Field::PreDepends, Field::Depends], arch)
+        let mut all = Vec::new();
+        for entry in self.entries(&[Field::PreDepends, Field::Depends]) {
+            let alternatives = alternatives(entry)?;
+            let dependency = match alternatives.is_empty() {
+                // Nothing could meet it, and parsing it whole says why.
+                true => entry.parse()?,
+                false => Dependency { alternatives },
+            };
+            all.extend(dependency.for_arch(arch));
+        }
+        Ok(all)
     }
 
     /// `Conflicts` and `Breaks`, which mean the same where nothing is upgraded in place.
@@ -121,7 +150,15 @@ impl Stanza {
                 .filter(|c| c.operator == Operator::Equal);
             (relation.name, exact.map(|constraint| constraint.version))
         };
-        Ok(list.into_iter().map(split).collect())
+        let mut provides: Provides = list.into_iter().map(split).collect();
+        // Apt knows a package by its name in lower case.
+        if self
+            .name()
+            .contains(|letter: char| letter.is_ascii_uppercase())
+        {
+            provides.push((self.name().to_ascii_lowercase(), self.version().ok()));
+        }
+        Ok(provides)
     }
 
     /// How apt ranks it among the providers of a name; the lowest wins.
@@ -139,30 +176,58 @@ impl Stanza {
         }
     }
 
-    pub fn sha256(&self) -> Result<String> {
-        let text = self.get(Field::Sha256);
-        ensure!(!text.is_empty(), "it has no SHA256, so it cannot be pinned");
-        parse_sha256(text).with_context(|| format!("SHA256 `{text}` is not 64 hex digits"))
+    /// Its SHA-256, or failing that its SHA-512.
+    pub fn checksum(&self) -> Result<Checksum> {
+        let (name, text, digits) = match (self.get(Field::Sha256), self.get(Field::Sha512)) {
+            ("", "") => bail!("it has no SHA256 or SHA512, so it cannot be pinned"),
+            ("", text) => ("SHA512", text, 128),
+            (text, _) => ("SHA256", text, 64),
+        };
+        let checksum = Checksum::parse(text).filter(|_| text.len() == digits);
+        checksum.with_context(|| format!("{name} `{text}` is not {digits} hex digits"))
     }
 
     pub fn size(&self) -> Result<Option<u64>> {
         let text = self.get(Field::Size);
-        let size = (!text.is_empty()).then(|| text.parse()).transpose();
+        let size = text.split_whitespace().next().map(str::parse).transpose();
         size.with_context(|| format!("Size `{text}` is not a number"))
     }
 
     /// `Filename` as the end of a URL, which cannot lead out of the repository.
     pub fn url_path(&self) -> Result<String> {
         let filename = self.get(Field::Filename);
-        let mut parts: Vec<&str> = filename.split('/').collect();
-        parts.retain(|part| !matches!(*part, "" | "."));
-        ensure!(!parts.is_empty(), "it has no Filename");
         let is_odd = |c: char| c.is_control() || c == '\\' || c == char::REPLACEMENT_CHARACTER;
-        let is_absolute = filename.starts_with('/') || filename.contains("://");
-        if is_absolute || parts.contains(&"..") || filename.contains(is_odd) {
-            let filename = filename.escape_debug();
-            bail!("Filename `{filename}` is not a path inside the repository");
+        // Apt reads `/pool/a.deb` from the top of the repository.
+        let is_absolute = filename.starts_with('/') && !filename.ends_with(".deb");
+        let mut is_inside = !is_absolute && !filename.contains("://") && !filename.contains(is_odd);
+        let mut parts = Vec::new();
+        for part in filename.split('/') {
+            match part {
+                "" | "." => {}
+                ".." => is_inside &= parts.pop().is_some(),
+                _ => parts.push(part),
+            }
         }
+        let filename = filename.escape_debug();
+        ensure!(
+            is_inside,
+            "Filename `{filename}` is not a path inside the repository"
+        );
+        ensure!(!parts.is_empty(), "it has no Filename");
         Ok(crate::net::url::encode_path(parts.join("/").as_bytes()))
     }
+}
+
+/// The alternatives of one entry. One that has a relation's shape but an impossible name or
+/// version, such as an unexpanded `${misc:Depends}`, matches no package and is left out.
+fn alternatives(entry: &str) -> Result<Vec<Relation>> {
+    let has_shape = |text: &str| {
+        let (name, bound) = text.split_once('(').unwrap_or((text, ")"));
+        name.split_whitespace().count() == 1 && bound.trim_end().ends_with(')')
+    };
+    let read = |text: &str| match text.parse() {
+        Err(_) if has_shape(text) => None,
+        result => Some(result),
+    };
+    entry.split('|').filter_map(read).collect()
 }

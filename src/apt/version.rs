@@ -40,9 +40,9 @@ impl FromStr for Version {
     fn from_str(text: &str) -> Result<Self> {
         let (epoch, upstream, revision) = split(text);
         let is_number = |part: &str| !part.starts_with(['+', '-']) && part.parse::<i32>().is_ok();
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".+~-:".contains(c);
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".+~-:_".contains(c);
         let fault = if !text.chars().all(is_allowed) {
-            "only letters, digits and `.+~-:` are allowed"
+            "only letters, digits and `.+~-:_` are allowed"
         } else if !epoch.is_none_or(is_number) {
             "the epoch, before the colon, must be a small number"
         } else if !upstream.starts_with(|c: char| c.is_ascii_alphanumeric()) {

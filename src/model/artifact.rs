@@ -22,6 +22,12 @@ pub struct Artifact {
     pub version: String,
     pub urls: Vec<String>,
     pub sha256: String,
+    /// The hash that its index gives, where that is not a SHA-256.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sha512: Option<String>,
+    /// Its file is published under another name, version or arch than its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub odd_file_name: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub size: Option<u64>,
     /// The manifest or the SDK's release asks for it.
@@ -36,6 +42,9 @@ pub struct Artifact {
     /// The locked artifacts that meet its own dependencies, sorted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub depends: Vec<String>,
+    /// The versions that it needs of those, as in a `Depends` field.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requires: String,
     /// The folder that is unpacked, with no leading `./` or `/`: the manifest's, else its source's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub strip_prefix: String,

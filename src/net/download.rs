@@ -1,26 +1,38 @@
 //! Verified downloads into a store, one or many at a time.
 
-use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
+use anyhow::{Context, Result};
 
 use super::retry::Failure;
-use super::store::{Store, measure};
-use super::url::{Url, redact};
+use super::store::Store;
+use super::transfer::Transfer;
+use super::url::{file_name, redact};
 use super::{Client, Download, Downloaded};
-use crate::report::with_hint;
-use crate::{limits, text};
+use crate::limits;
+use crate::report::{self, with_hint};
 
-/// How far past its expected size a file is still read, so that the error can give its hash.
-const OVERRUN: u64 = 16 << 20;
-const CHANGED: &str = "the file was damaged on the way or republished: try again, and if a lock \
-                       pins it, run `accel-repo lock --update` or use a mirror of the old file";
+/// The context of an error for which the mirrors are to blame, and not this machine.
+#[derive(Debug)]
+pub struct FailedDownload {
+    /// The file's first URL.
+    pub url: String,
+}
+
+impl FailedDownload {
+    fn of(download: &Download) -> Self {
+        let url = download.urls.first().cloned().unwrap_or_default();
+        Self { url }
+    }
+}
+
+impl std::fmt::Display for FailedDownload {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "cannot get {}", file_name(&self.url))
+    }
+}
 
 /// Hears how a batch of downloads advances.
 pub trait Progress: Sync {
@@ -38,7 +50,7 @@ enum OnError {
 impl Client {
     /// `None` if every mirror that is up says that the file does not exist.
     pub fn download(&self, download: &Download) -> Result<Option<Downloaded>> {
-        self.fetch(download, &self.store, &mut |_| {})
+        self.fetch(download, &self.store, &mut |_| {})?
     }
 
     /// Downloads in parallel, and passes each file to `then`.
@@ -49,6 +61,7 @@ impl Client {
         progress: &dyn Progress,
         then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
+        downloads.iter().try_for_each(check_size)?;
         let results = self.fetch_all(downloads, progress, &self.store, OnError::Stop, then)?;
         results.into_iter().collect()
     }
@@ -82,7 +95,8 @@ impl Client {
             let mut counted = 0;
             let mut count = |now| progress.bytes(std::mem::replace(&mut counted, now), now);
             let file = self.fetch(download, store, &mut count)?;
-            let file = file.ok_or_else(|| gone(download))?;
+            let file = file.and_then(|file| file.ok_or_else(|| gone(download)));
+            let file = file.with_context(|| FailedDownload::of(download))?;
             count(file.size);
             then(index, &file)
         };
@@ -111,12 +125,14 @@ impl Client {
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
+    /// The inner error is the mirrors' fault, and the outer one this machine's.
     fn fetch(
         &self,
         download: &Download,
         store: &Store,
         count: &mut dyn FnMut(u64),
-    ) -> Result<Option<Downloaded>> {
+    ) -> Result<Result<Option<Downloaded>>> {
+        check_size(download)?;
         // Two arches may name one file; the second waits and then finds it.
         let turn = download.sha256.clone().map(|sha256| {
             let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
@@ -125,133 +141,38 @@ impl Client {
         let _turn = turn.as_ref().map(|turn| turn.lock());
         if let Some(sha256) = &download.sha256 {
             if let Some(found) = store.find(sha256)? {
-                return Ok(Some(found));
+                return Ok(Ok(Some(found)));
             }
             if !std::ptr::eq(store, &self.store)
                 && let Some(cached) = self.store.find(sha256)?
             {
-                return Ok(Some(cached));
+                return Ok(Ok(Some(cached)));
             }
         }
-        let urls = self.rewriter.apply(&download.urls)?;
-        let mut transfer = Transfer {
-            client: self,
-            download,
-            store,
-            count,
-            cut: None,
-        };
-        self.retrier.run(&urls, |url| transfer.attempt(url))
+        let urls = self.routed(&download.urls, download.route)?;
+        let mut transfer = Transfer::new(self, download, store, count);
+        let mut is_local = false;
+        let result = self.retrier.run(&urls, download.route, |url| {
+            let result = transfer.attempt(url);
+            is_local = matches!(result, Err(Failure::Local(_)));
+            result
+        });
+        if is_local { result.map(Ok) } else { Ok(result) }
     }
 }
 
-/// The attempts at one file.
-struct Transfer<'a> {
-    client: &'a Client,
-    download: &'a Download,
-    store: &'a Store,
-    count: &'a mut dyn FnMut(u64),
-    /// What an earlier attempt got before it was cut off.
-    cut: Option<Partial>,
-}
-
-struct Partial {
-    file: NamedTempFile,
-    hasher: Sha256,
-    size: u64,
-}
-
-impl Transfer<'_> {
-    fn attempt(&mut self, url: &Url) -> Result<Downloaded, Failure> {
-        let mut headers = self.download.headers.clone();
-        headers.extend(
-            self.cut
-                .iter()
-                .map(|cut| ("range".into(), format!("bytes={}-", cut.size))),
-        );
-        let answer = self.client.http.open(url, &headers)?;
-        let rest = self
-            .cut
-            .take_if(|_| matches!(answer.status, 200 | 206 | 416));
-        let rest = match (rest, answer.status, answer.failure()) {
-            (Some(cut), 206, _) => Some(cut),
-            (Some(_), 416, _) => return Err(start_over()),
-            (_, _, Some(failure)) => return Err(failure),
-            _ => None,
-        };
-        if let Some(path) = url.file() {
-            let file = measure(&path).context("cannot read it")?;
-            verify(self.download, &file.sha256, file.size)?;
-            return Ok(file);
-        }
-        let resumed = rest.is_some();
-        let mut partial = match rest {
-            Some(cut) => cut,
-            None => Partial {
-                file: self.store.partial().map_err(Failure::Local)?,
-                hasher: Sha256::new(),
-                size: 0,
-            },
-        };
-        if let Err(failure) = self.receive(answer.body, &mut partial) {
-            // Only a hash can vouch for a file that is put together from several answers.
-            if matches!(failure, Failure::Transient(..)) && self.download.sha256.is_some() {
-                self.cut = Some(partial);
-            }
-            return Err(failure);
-        }
-        let (sha256, size) = (text::hex(&partial.hasher.finalize()), partial.size);
-        match verify(self.download, &sha256, size) {
-            Err(_) if resumed => return Err(start_over()),
-            result => result?,
-        }
-        let path = self
-            .store
-            .keep(partial.file, &sha256)
-            .map_err(Failure::Local)?;
-        Ok(Downloaded { path, sha256, size })
-    }
-
-    fn receive(&mut self, body: impl Read, partial: &mut Partial) -> Result<(), Failure> {
-        let bound = limits::DOWNLOAD_SIZE.get().map_err(Failure::Local)?;
-        self.client.drain(body, |chunk| {
-            partial.size += chunk.len() as u64;
-            if partial.size > bound {
-                return Err(limits::DOWNLOAD_SIZE.exceeded(bound).into());
-            }
-            if let Some(expected) = self.download.size
-                && partial.size > expected.saturating_add(OVERRUN)
-            {
-                let message = format!("it is far longer than the expected {expected} bytes");
-                return Err(with_hint(message, CHANGED).into());
-            }
-            partial.hasher.update(chunk);
-            (self.count)(partial.size);
-            let written = partial.file.as_file_mut().write_all(chunk);
-            written
-                .with_context(|| self.store.unwritable())
-                .map_err(Failure::Local)
-        })
-    }
-}
-
-fn start_over() -> Failure {
-    let error = anyhow!("the connection was cut, and what came after it does not fit");
-    Failure::Transient(error, Duration::ZERO)
-}
-
-/// A hash settles the matter; the size counts only where there is none.
-fn verify(download: &Download, sha256: &str, size: u64) -> Result<()> {
-    let mismatch = match (&download.sha256, download.size) {
-        (Some(expected), _) if !expected.eq_ignore_ascii_case(sha256) => {
-            format!("its SHA-256 is {sha256}\n  but should be  {expected}")
-        }
-        (None, Some(expected)) if expected != size => {
-            format!("it has {size} bytes but should have {expected}")
-        }
-        _ => return Ok(()),
+/// Refuses a file that is declared to be over the limit, before a byte of it is asked for.
+fn check_size(download: &Download) -> Result<()> {
+    let bound = limits::DOWNLOAD_SIZE.get()?;
+    let Some(size) = download.size.filter(|size| *size > bound) else {
+        return Ok(());
     };
-    Err(with_hint(mismatch, CHANGED))
+    let url = redact(download.urls.first().map_or("", String::as_str));
+    let context = format!(
+        "cannot download {url}, which declares {}",
+        report::size(size)
+    );
+    Err(limits::DOWNLOAD_SIZE.exceeded(bound).context(context))
 }
 
 fn gone(download: &Download) -> anyhow::Error {

@@ -20,7 +20,7 @@ use crate::limits;
 use crate::report::{self, Problem, with_hint};
 
 /// The only headers of the caller's that follow a redirect to another origin.
-const HARMLESS: [&str; 2] = ["accept", "range"];
+const HARMLESS: [&str; 3] = ["accept", "if-range", "range"];
 
 pub struct Http {
     credentials: Credentials,
@@ -45,9 +45,20 @@ pub struct Answer {
 }
 
 impl Answer {
-    fn header(&self, name: &str) -> Option<&str> {
+    pub fn header(&self, name: &str) -> Option<&str> {
         let found = self.headers.iter().find(|header| header.0 == name);
         found.map(|header| header.1.trim())
+    }
+
+    /// The length of the body, if the server states it.
+    pub fn length(&self) -> Option<u64> {
+        self.header("content-length")?.parse().ok()
+    }
+
+    /// Whether only the end of the connection ends the body.
+    pub fn may_be_cut(&self) -> bool {
+        let is_chunked = self.header("transfer-encoding").is_some();
+        self.url.scheme != "file" && self.length().is_none() && !is_chunked
     }
 
     /// What the status means for a caller who wants the file.
@@ -113,7 +124,18 @@ impl Http {
         })
     }
 
-    pub fn open(&self, first: &Url, headers: &[(String, String)]) -> Result<Answer, Failure> {
+    pub fn open(&self, url: &Url, headers: &[(String, String)]) -> Result<Answer, Failure> {
+        let answer = self.follow(url, headers)?;
+        // S3 reads a bare `+` as a space, and answers 403 where a bucket may not be listed.
+        match url.with_plus_encoded() {
+            Some(encoded) if matches!(answer.status, 400 | 403 | 404) => {
+                self.follow(&encoded, headers)
+            }
+            _ => Ok(answer),
+        }
+    }
+
+    fn follow(&self, first: &Url, headers: &[(String, String)]) -> Result<Answer, Failure> {
         if let Some(path) = first.file() {
             let (status, body): (_, Box<dyn Read>) = match File::open(&path) {
                 Ok(file) if !path.is_dir() => (200, Box::new(file)),

@@ -19,10 +19,11 @@ mod proxy;
 mod retry;
 mod rewrite;
 mod store;
+mod transfer;
 pub mod url;
 
-pub use download::Progress;
-use http::Http;
+pub use download::{FailedDownload, Progress};
+use http::{Answer, Http};
 
 use retry::{Failure, Retrier};
 use rewrite::Rewriter;
@@ -63,6 +64,17 @@ pub struct Response {
     /// Names are in lower case.
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
+    /// Only the end of the connection ended the body, so a cut would not show.
+    pub may_be_cut: bool,
+}
+
+/// Narrows a request, for a caller that chooses among mirrors itself.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Route {
+    /// Which one of [`Client::rewrites`] to ask. `None` asks each in turn.
+    pub rewrite: Option<usize>,
+    /// Gives up at the first fault, because another mirror is waiting.
+    pub once: bool,
 }
 
 /// A file to put in the cache.
@@ -71,6 +83,8 @@ pub struct Download {
     /// Mirrors, tried in order.
     pub urls: Vec<String>,
     pub sha256: Option<String>,
+    pub sha512: Option<String>,
+    pub route: Route,
     pub size: Option<u64>,
     /// `Authorization` is dropped when a redirect leaves the origin.
     pub headers: Vec<(String, String)>,
@@ -82,6 +96,8 @@ pub struct Downloaded {
     pub path: PathBuf,
     pub sha256: String,
     pub size: u64,
+    /// Neither a hash nor a length vouches for its end.
+    pub may_be_cut: bool,
 }
 
 /// An environment variable; a blank one counts as unset.
@@ -122,9 +138,10 @@ impl Client {
     fn exchange(&self, url: &str, headers: &[(String, String)], read: bool) -> Result<Response> {
         let asked = Url::parse(url)?;
         let mut error_response = None;
-        let result = self
-            .retrier
-            .run(&self.rewriter.apply(&[url.to_owned()])?, |mirror| {
+        let result = self.retrier.run(
+            &self.rewriter.apply(&[url.to_owned()])?,
+            Route::default(),
+            |mirror| {
                 let answer = self.http.open(mirror, headers)?;
                 let failure = answer.failure();
                 let response = Response {
@@ -134,9 +151,10 @@ impl Client {
                     } else {
                         asked.full()
                     },
-                    headers: answer.headers,
+                    may_be_cut: answer.may_be_cut(),
+                    headers: answer.headers.clone(),
                     body: match read || failure.is_some() {
-                        true => self.read(answer.body)?,
+                        true => self.read(answer)?,
                         false => Vec::new(),
                     },
                 };
@@ -145,7 +163,8 @@ impl Client {
                 };
                 error_response = Some(response);
                 Err(failure)
-            });
+            },
+        );
         match result {
             Ok(Some(response)) => Ok(response),
             Ok(None) => error_response.with_context(|| format!("{asked} does not exist")),
@@ -155,11 +174,31 @@ impl Client {
 
     /// The first mirror's body that can be had; `None` if all that are up say that it does not exist.
     pub fn get(&self, urls: &[String]) -> Result<Option<Vec<u8>>> {
-        let urls = self.rewriter.apply(urls)?;
-        self.retrier.run(&urls, |url| {
+        self.get_by(urls, Route::default())
+    }
+
+    /// Like [`Client::get`], by one route.
+    pub fn get_by(&self, urls: &[String], route: Route) -> Result<Option<Vec<u8>>> {
+        self.retrier.run(&self.routed(urls, route)?, route, |url| {
             let answer = self.http.open(url, &[])?;
-            answer.failure().map_or_else(|| self.read(answer.body), Err)
+            answer.failure().map_or_else(|| self.read(answer), Err)
         })
+    }
+
+    /// The places that the downloader config makes of one URL; at least one.
+    pub fn rewrites(&self, url: &str) -> Result<Vec<Url>> {
+        self.rewriter.apply(&[url.to_owned()])
+    }
+
+    fn routed(&self, urls: &[String], route: Route) -> Result<Vec<Url>> {
+        let Some(number) = route.rewrite else {
+            return self.rewriter.apply(urls);
+        };
+        let mut routed = Vec::new();
+        for url in urls {
+            routed.extend(self.rewrites(url)?.into_iter().take(number + 1).next_back());
+        }
+        Ok(routed)
     }
 
     /// The tool's folder under `XDG_CACHE_HOME`.
@@ -167,10 +206,13 @@ impl Client {
         &self.cache_dir
     }
 
-    fn read(&self, body: impl Read) -> Result<Vec<u8>, Failure> {
+    fn read(&self, answer: Answer) -> Result<Vec<u8>, Failure> {
         let bound = limits::RESPONSE_SIZE.get().map_err(Failure::Local)?;
+        if answer.length().is_some_and(|length| length > bound) {
+            return Err(limits::RESPONSE_SIZE.exceeded(bound).into());
+        }
         let mut bytes = Vec::new();
-        self.drain(body, |chunk| {
+        self.drain(answer.body, |chunk| {
             if (bytes.len() + chunk.len()) as u64 > bound {
                 return Err(limits::RESPONSE_SIZE.exceeded(bound).into());
             }

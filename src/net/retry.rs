@@ -1,12 +1,13 @@
 //! In what order mirrors are tried, how often, and what is said when all fail.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Error, Result};
 
+use super::Route;
 use super::url::Url;
 use crate::limits;
 use crate::report::{self, ErrorKind, Problem};
@@ -14,6 +15,8 @@ use crate::report::{self, ErrorKind, Problem};
 /// A server that asks for a longer pause is given up on.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
+
+const MISSING: &str = "there is no such file";
 
 pub enum Failure {
     /// The server says that there is no such file.
@@ -44,6 +47,8 @@ pub struct Retrier {
     retries: u64,
     /// By origin. Healthy ones are absent.
     health: Mutex<HashMap<String, Health>>,
+    /// The origins that a warning has named.
+    reported: Mutex<HashSet<String>>,
 }
 
 impl Retrier {
@@ -51,6 +56,7 @@ impl Retrier {
         Ok(Self {
             retries: limits::RETRIES.get()?,
             health: Mutex::default(),
+            reported: Mutex::default(),
         })
     }
 
@@ -58,23 +64,40 @@ impl Retrier {
         self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Warns that a mirror was passed over, once for each server.
+    fn report(&self, url: &Url, failure: &Failure) {
+        let cause = match failure {
+            Failure::Missing => MISSING.to_owned(),
+            Failure::Transient(error, _) | Failure::Refused(error) | Failure::Local(error) => {
+                format!("{error:#}")
+            }
+        };
+        let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
+        if reported.insert(url.origin()) {
+            report::warn(format_args!("skipping {url}: {cause}"));
+        }
+    }
+
     /// Tries every mirror before it pauses and tries any again.
     /// `None` if all the mirrors that are up say that the file does not exist.
     pub fn run<T>(
         &self,
         urls: &[Url],
+        route: Route,
         mut attempt: impl FnMut(&Url) -> Result<T, Failure>,
     ) -> Result<Option<T>> {
         let mut mirrors: Vec<(&Url, Option<Failure>)> = urls.iter().map(|u| (u, None)).collect();
         mirrors.sort_by_cached_key(|(url, _)| self.health().get(&url.origin()).copied());
         let mut missing = false;
-        for round in 0..=self.retries {
+        let retries = if route.once { 0 } else { self.retries };
+        for round in 0..=retries {
             if round > 0 {
                 let asked = mirrors.iter().filter_map(|(_, last)| pause(last.as_ref()?));
                 let Some(asked) = asked.max() else { break };
                 std::thread::sleep(asked.max(backoff(round)));
             }
-            for (url, last) in &mut mirrors {
+            for place in 0..mirrors.len() {
+                let (url, last) = &mut mirrors[place];
                 let down = self.health().get(&url.origin()) == Some(&Health::Down);
                 if missing && down {
                     *last = None;
@@ -86,7 +109,14 @@ impl Retrier {
                         self.health().remove(&url.origin());
                     }
                     match result {
-                        Ok(value) => return Ok(Some(value)),
+                        Ok(value) => {
+                            *last = None;
+                            // A caller that picks a route reports on mirrors itself.
+                            for (url, last) in mirrors.iter().filter(|_| route.rewrite.is_none()) {
+                                last.iter().for_each(|failure| self.report(url, failure));
+                            }
+                            return Ok(Some(value));
+                        }
                         Err(Failure::Local(error)) => return Err(error),
                         Err(failure) => {
                             missing |= matches!(failure, Failure::Missing);
@@ -103,7 +133,7 @@ impl Retrier {
         for (url, last) in mirrors {
             let error = match last {
                 None => continue,
-                Some(Failure::Missing) => Error::msg("there is no such file"),
+                Some(Failure::Missing) => Error::msg(MISSING),
                 Some(Failure::Refused(error) | Failure::Local(error)) => error,
                 Some(Failure::Transient(error, _)) => {
                     let before = self.health().insert(url.origin(), Health::Down);

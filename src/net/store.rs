@@ -33,7 +33,12 @@ pub fn measure(path: &Path) -> io::Result<Downloaded> {
         size += count as u64;
     }
     let (path, sha256) = (path.to_owned(), text::hex(&hasher.finalize()));
-    Ok(Downloaded { path, sha256, size })
+    Ok(Downloaded {
+        path,
+        sha256,
+        size,
+        may_be_cut: false,
+    })
 }
 
 impl Store {

@@ -191,6 +191,16 @@ impl Url {
         Self::parse(&format!("{scheme}://{authority}/{path}{query}"))
     }
 
+    /// The same URL with each `+` of its path as `%2B`, if it has any and is a server's.
+    pub fn with_plus_encoded(&self) -> Option<Self> {
+        let end = self.target.find('?').unwrap_or(self.target.len());
+        let (path, query) = self.target.split_at(end);
+        (path.contains('+') && self.scheme != "file").then(|| Self {
+            target: path.replace('+', "%2B") + query,
+            ..self.clone()
+        })
+    }
+
     pub fn host(&self) -> &str {
         split_port(&self.authority).0
     }

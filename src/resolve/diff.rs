@@ -33,7 +33,11 @@ struct Change {
     new: String,
 }
 
+/// Why a pin moved, by its package's name and arch.
+pub type Causes = BTreeMap<(String, String), String>;
+
 pub struct Diff {
+    causes: Causes,
     changes: Vec<Change>,
     /// Changes that belong to no one package.
     notes: Vec<String>,
@@ -137,10 +141,16 @@ impl Diff {
                 .try_fold(0, |sum: u64, size| sum.checked_add(size?))
         });
         Self {
+            causes: Causes::new(),
             changes,
             notes: notes(old, new),
             sizes,
         }
+    }
+
+    /// Has [`Diff::text`] give these under their changes.
+    pub fn with_causes(self, causes: Causes) -> Self {
+        Self { causes, ..self }
     }
 
     /// Such as `1 added, 2 upgraded; download size 1.0 MiB -> 1.5 MiB (+512.0 KiB)`.
@@ -187,6 +197,8 @@ impl Diff {
                 "{:kinds$}  {name:names$}  {variant:variants$}  {old}{arrow}{new}",
                 kind.word()
             ));
+            let cause = self.causes.get(&(name.clone(), variant.clone()));
+            lines.extend(cause.map(|cause| format!("  because {cause}")));
         }
         lines.push(self.summary());
         lines.join("\n")

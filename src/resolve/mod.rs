@@ -9,13 +9,16 @@ pub mod import;
 mod packages;
 mod previous;
 pub mod progress;
+mod repair;
 pub mod sbom;
 mod scan;
 mod sources;
 mod stage;
 pub mod starter;
+mod unmatched;
 mod wheels;
 pub mod why;
 
 pub use previous::{Previous, Update};
 pub use stage::Stage;
+pub use unmatched::warn_of_unused_values;

@@ -1,19 +1,54 @@
 //! Solves the manifest's packages, keeping the last lock's pins.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+
 use anyhow::{Context, Result};
 
 use super::apt::{self, Catalog, FailedSource, Request};
+use super::diff::Causes;
+use super::progress::Bar;
 use super::sources::{self, Keys, is_under};
-use super::{Stage, Update};
-use crate::apt::{Dependency, Relation};
+use super::{Stage, Update, unmatched};
+use crate::apt::relation::parse_list;
+use crate::apt::release::Checksum;
+use crate::apt::{Dependency, Relation, Version};
 use crate::model::Artifact;
 use crate::model::manifest::{AptSource, SDK_TABLES};
+use crate::net::Download;
 use crate::report::{self, ErrorKind, is_kind, with_hint};
 use crate::sdk::compiler::CompilerPackages;
 use crate::sdk::release::{self, Index, Release, Selection};
 use crate::sdk::{self, Sdk};
 
-pub fn resolve(stage: &Stage, release: Option<&dyn Release>) -> Result<(Vec<Artifact>, Keys)> {
+/// One mirror of one source.
+#[derive(Debug, Clone)]
+pub struct MirrorId {
+    source: usize,
+    number: usize,
+    pub shown: String,
+}
+
+#[derive(Default)]
+pub struct Solution {
+    pub packages: Vec<Artifact>,
+    pub keys: Keys,
+    pub notes: Notes,
+}
+
+/// What solving learnt that the lock does not record.
+#[derive(Default)]
+pub struct Notes {
+    pub causes: Causes,
+    /// By a package's first URL, the mirror whose index listed it, where its source has another.
+    pub listed_by: HashMap<String, MirrorId>,
+}
+
+/// Reads no index from the mirrors in `avoided`.
+pub fn resolve(
+    stage: &Stage,
+    release: Option<&dyn Release>,
+    avoided: &[MirrorId],
+) -> Result<Solution> {
     let manifest = stage.manifest;
     let brings_packages = release.is_some() && sdk::of(manifest).is_some_and(Sdk::brings_packages);
     if manifest.packages.is_empty() && !brings_packages && !sdk::asks_for_compiler(manifest) {
@@ -27,12 +62,15 @@ pub fn resolve(stage: &Stage, release: Option<&dyn Release>) -> Result<(Vec<Arti
             format!("add a [[source]], or a `release` in {SDK_TABLES}"),
         ));
     }
-    let (sources, keys) = sources::open(
+    let (mut sources, keys) = sources::open(
         stage.client,
         &tables,
         stage.folder,
         &stage.previous.lock.keys,
     )?;
+    for mirror in avoided {
+        sources[mirror.source].avoided.push(mirror.number);
+    }
     let catalog = Catalog::load(stage.client, &sources, &manifest.arches).map_err(|error| {
         // A release's own repository is the first source.
 match (release, error.downcast_ref()) {
@@ -43,7 +81,7 @@ match (release, error.downcast_ref()) {
             _ => error,
         }
     })?;
-    let mut packages = Vec::new();
+    let (mut packages, mut notes) = (Vec::new(), Notes::default());
     for arch in &manifest.arches {
         let solver = Solver {
             stage,
@@ -52,9 +90,44 @@ match (release, error.downcast_ref()) {
             sources: &sources,
             arch,
         };
-        packages.extend(solver.solve(release)?);
+        packages.extend(solver.solve(release, &mut notes)?);
     }
-    Ok((packages, keys))
+    find_sha256_hashes(stage, &mut packages)?;
+    unmatched::warn_of_unknown_names(manifest, &catalog, &packages);
+    Ok(Solution {
+        packages,
+        keys,
+        notes,
+    })
+}
+
+/// Bazel and the cache need a SHA-256, so a package whose index has only a SHA-512 is downloaded.
+fn find_sha256_hashes(stage: &Stage, packages: &mut [Artifact]) -> Result<()> {
+    let mut unhashed: Vec<&mut Artifact> = packages
+        .iter_mut()
+        .filter(|package| package.sha256.is_empty())
+        .collect();
+    if unhashed.is_empty() {
+        return Ok(());
+    }
+    let count = crate::text::count(unhashed.len(), "package");
+    report::note(format_args!(
+        "Downloading {count} for which the index gives no SHA-256"
+    ));
+    let downloads: Vec<Download> = (unhashed.iter())
+        .map(|package| Download {
+            sha256: None,
+            sha512: package.sha512.clone(),
+            ..package.download()
+        })
+        .collect();
+    let hashes = (stage.client).download_all(&downloads, &Bar::new(&downloads), |_, file| {
+        Ok(file.sha256.clone())
+    })?;
+    for (package, sha256) in unhashed.iter_mut().zip(hashes) {
+        package.sha256 = sha256;
+    }
+    Ok(())
 }
 
 /// The work for one arch.
@@ -81,7 +154,7 @@ impl Index for Solver<'_> {
 }
 
 impl Solver<'_> {
-    fn solve(&self, release: Option<&dyn Release>) -> Result<Vec<Artifact>> {
+    fn solve(&self, release: Option<&dyn Release>, notes: &mut Notes) -> Result<Vec<Artifact>> {
         let mut selection = Selection {
             exclude: self.stage.manifest.exclude.clone(),
             ..Selection::default()
@@ -105,21 +178,32 @@ impl Solver<'_> {
             .roots
             .extend(selection.also.iter().map(|name| Relation::any(name).into()));
         let compiler = self.add_compiler(release, &mut request)?;
-        let is_extra = |name: &String| {
-            selection.also.contains(name) || compiler.iter().any(|(_, names)| names.contains(name))
-        };
-        let asked = |name: &str| {
-            (selection.roots.iter().flat_map(|root| &root.alternatives))
-                .any(|relation| relation.name == name)
-        };
-        let solved = self
-            .solve_with_pins(request)?
-            .into_iter()
-            .map(|mut package| {
-                package.root &= !is_extra(&package.name) || asked(&package.name);
-                self.record(package)
-            });
-        let mut solved = solved.collect::<Result<Vec<_>>>()?;
+        let for_compiler = compiler.iter().flat_map(|(_, names)| names);
+        let mut unasked: HashSet<&String> = selection.also.iter().chain(for_compiler).collect();
+        for relation in selection.roots.iter().flat_map(|root| &root.alternatives) {
+            unasked.remove(&relation.name);
+        }
+        let mut solved = Vec::new();
+        for mut package in self.solve_with_pins(request)? {
+            package.root &= !unasked.contains(&package.name);
+            if let Some(cause) = self.cause(&package)? {
+                notes
+                    .causes
+                    .insert((package.name.clone(), self.arch.into()), cause);
+            }
+            if let Some((number, shown)) = self.catalog.replaceable_mirror(package.source) {
+                let (source, shown) = (package.source, shown.to_owned());
+                notes.listed_by.insert(
+                    package.urls[0].clone(),
+                    MirrorId {
+                        source,
+                        number,
+                        shown,
+                    },
+                );
+            }
+            solved.push(self.record(package));
+        }
         if let Some((kind, names)) = &compiler {
             kind.mark(&mut solved, names, &selection.also);
         }
@@ -155,23 +239,44 @@ impl Solver<'_> {
 
     fn solve_with_pins(&self, mut request: Request) -> Result<Vec<apt::Package>> {
         let updates = self.updates(&request)?;
-        for pin in self.pins() {
-            request.pins.insert(pin.name.clone(), pin.version.parse()?);
-            request.extra.extend(self.delisted_pin(pin));
-        }
+        request.pins = self.pins()?;
+        request.extra = self.stand_ins();
+        let mut causes = HashMap::new();
         if !updates.is_empty() {
             // As roots the updates make other pins give way, but they must not stay roots.
             let mut forcing = request.clone();
             forcing.roots.extend(updates);
-            let moved = self.catalog.solve(&forcing)?.into_iter();
-            request.pins = moved
-                .map(|package| (package.name, package.version))
-                .collect();
-            request
-                .extra
+            request.pins.clear();
+            for package in self.catalog.solve(&forcing)? {
+                causes.extend(package.cause.map(|cause| (package.name.clone(), cause)));
+                request.pins.insert(package.name, package.version);
+            }
+            (request.extra)
                 .retain(|package| request.pins.get(&package.name) == Some(&package.version));
         }
-        self.catalog.solve(&request)
+        let mut solved = self.catalog.solve(&request)?;
+        for package in &mut solved {
+            package.cause = package.cause.take().or(causes.remove(&package.name));
+        }
+        Ok(solved)
+    }
+
+    /// Why a package changed although nobody asked it to, where that is worth saying.
+    fn cause(&self, package: &apt::Package) -> Result<Option<String>> {
+        let (name, update) = (&package.name, self.stage.update);
+        let is_selective = matches!(update, Update::Only(_));
+        Ok(match self.old(name) {
+            _ if update.moves(name) => None,
+            None => package.cause.clone().filter(|_| is_selective),
+            Some(old) if old.version == package.version.as_str() => None,
+            // After a change of release or source, this would be said of every package.
+            Some(old) if package.cause.is_none() && is_selective => {
+                let listed = self.catalog.versions(self.arch, name)?;
+                (!listed.contains(&old.version.parse()?))
+                    .then(|| format!("`{name}` {} is no longer in its index", old.version))
+            }
+            Some(_) => package.cause.clone(),
+        })
     }
 
     /// The packages that `--update` names, at the versions that a first lock would give them.
@@ -192,86 +297,149 @@ impl Solver<'_> {
         self.stage.previous.lock.package(name, self.arch)
     }
 
-    fn pins(&self) -> impl Iterator<Item = &Artifact> {
+    /// The entries of the last lock that `--update` leaves alone.
+    fn kept(&self) -> impl Iterator<Item = &Artifact> {
         let all = self.stage.previous.lock.debs();
         all.filter(|pin| pin.arch == self.arch && !self.stage.update.moves(&pin.name))
     }
 
-    /// The pin as an offer of its own, for when its index no longer lists it. There is one only
-    /// while the manifest still has the very source that the pin came from.
-    fn delisted_pin(&self, pin: &Artifact) -> Option<apt::Package> {
-        let previous = self.stage.previous;
-        let old = previous
-            .lock
-            .manifest
-            .as_ref()
-            .filter(|_| !previous.is_merged)?;
-        let holds = |urls: &[String]| {
-            urls.iter()
-                .any(|base| pin.urls.iter().any(|url| is_under(url, base)))
+    fn pins(&self) -> Result<BTreeMap<String, Version>> {
+        let Some(remains) = &self.stage.previous.remains else {
+            return (self
+                .kept()
+                .map(|pin| Ok((pin.name.clone(), pin.version.parse()?))))
+            .collect();
         };
-        let is_gone = |table: &AptSource| !self.stage.manifest.sources.contains(table);
-        let may_hold = |table: &AptSource| {
-            holds(&table.urls) || !table.urls.iter().any(|location| location.contains("://"))
+        let was_locked = |hash: &str, urls: &[String]| {
+            remains.has(hash) || urls.iter().any(|url| remains.has(url))
+        };
+        let mut pins = BTreeMap::new();
+        for name in (remains.names.iter()).filter(|name| !self.stage.update.moves(name)) {
+            let newer = self.catalog.highest_version(self.arch, name, was_locked)?;
+            pins.extend(newer.map(|version| (name.clone(), version)));
+        }
+        Ok(pins)
+    }
+
+    /// Each pin as an offer of its own, for when its index no longer lists it. There is one only
+    /// while the manifest still has the very source that the pin came from.
+    fn stand_ins(&self) -> Vec<apt::Package> {
+        let (previous, tables) = (self.stage.previous, &self.stage.manifest.sources);
+        let Some(old) = &previous.lock.manifest else {
+            return Vec::new();
         };
         let is_new_override =
             |table: &AptSource| table.overrides.is_some() && !old.sources.contains(table);
-        if !self.stage.has_same_release()
-            || self.stage.manifest.sources.iter().any(is_new_override)
-            || old
-                .sources
-                .iter()
-                .any(|table| is_gone(table) && may_hold(table))
+        if previous.is_merged()
+            || !self.stage.has_same_release()
+            || tables.iter().any(is_new_override)
         {
-            return None;
+            return Vec::new();
         }
-        Some(apt::Package {
-            name: pin.name.clone(),
-            version: pin.version.parse().ok()?,
-            source: self.sources.iter().position(|source| holds(&source.urls))?,
-            urls: pin.urls.clone(),
-            sha256: pin.sha256.clone(),
-            size: pin.size,
-            root: false,
-            depends: pin.depends.clone(),
-        })
+        let gone: Vec<&AptSource> = old
+            .sources
+            .iter()
+            .filter(|table| !tables.contains(table))
+            .collect();
+        let stand_in = |pin: &Artifact| {
+            let holds = |urls: &[String]| {
+                urls.iter()
+                    .any(|base| pin.urls.iter().any(|url| is_under(url, base)))
+            };
+            let may_hold = |table: &&AptSource| {
+                holds(&table.urls) || !table.urls.iter().any(|location| location.contains("://"))
+            };
+            if gone.iter().any(may_hold) {
+                return None;
+            }
+            let requires = parse_list(&pin.requires).ok()?.into_iter();
+            let requires: Vec<Relation> = requires.flat_map(|bound| bound.alternatives).collect();
+            // A merge may have moved one of its dependencies from under it.
+            let is_broken = |bound: &Relation| {
+                let version = self
+                    .old(&bound.name)
+                    .and_then(|other| other.version.parse().ok());
+                version.is_some_and(|version| !bound.allows(&version))
+            };
+            if requires.iter().any(is_broken) {
+                return None;
+            }
+            Some(apt::Package {
+                name: pin.name.clone(),
+                version: pin.version.parse().ok()?,
+                source: self.sources.iter().position(|source| holds(&source.urls))?,
+                urls: pin.urls.clone(),
+                checksum: checksum(pin),
+                size: pin.size,
+                root: false,
+                depends: pin.depends.clone(),
+                requires,
+                is_listed: false,
+                cause: None,
+            })
+        };
+        self.kept().filter_map(stand_in).collect()
     }
 
-    fn record(&self, package: apt::Package) -> Result<Artifact> {
+    /// The lock's entry for a package. Its SHA-256 is empty if only a download can tell it.
+    fn record(&self, package: apt::Package) -> Artifact {
         let (name, version) = (&package.name, &package.version);
         let remedy = format!("`accel-repo lock --update {name}`");
-        if !self.catalog.versions(self.arch, name)?.contains(version) {
+        if !package.is_listed {
             report::warn(format_args!(
                 "`{name}` {version} is no longer in its index, and may soon fail to download; it stays pinned until {remedy}"
             ));
         }
+        let requires: Vec<String> = package.requires.iter().map(Relation::to_string).collect();
         let mut locked = Artifact {
             name: name.clone(),
             arch: self.arch.into(),
             version: version.to_string(),
             urls: package.urls,
-            sha256: package.sha256,
             size: package.size,
             root: package.root,
             depends: package.depends,
-            strip_prefix: self.tables[package.source]
-                .strip_prefix
-                .clone()
-                .unwrap_or_default(),
+            requires: requires.join(", "),
+            strip_prefix: (self.tables[package.source].strip_prefix.clone()).unwrap_or_default(),
             ..Artifact::default()
         };
-        if let Some(old) = self.old(name)
+        let stated = package.checksum.hex();
+        match package.checksum.clone() {
+            Checksum::Sha256(hash) => locked.sha256 = hash,
+            Checksum::Sha512(hash) => locked.sha512 = Some(hash),
+        }
+        let Some(old) = self.old(name) else {
+            return locked;
+        };
+        let is_same_file = old.sha256 == stated || old.sha512.as_deref() == Some(stated);
+        let remains = self.stage.previous.remains.as_ref();
+        let is_republished = !is_same_file
             && !self.stage.update.moves(name)
             && old.version == locked.version
-            && old.sha256 != locked.sha256
             && old.urls.iter().any(|url| locked.urls.contains(url))
-        {
-            report::warn(format_args!(
-                "`{name}` {version} was republished at the same URL\n  locked: {}\n  now:    {}\n  the lock keeps its hash until {remedy}",
-                old.sha256, locked.sha256
-            ));
-            (locked.sha256, locked.size) = (old.sha256.clone(), old.size);
+            && !remains.is_some_and(|remains| remains.has(stated));
+        if is_republished {
+            // An index that has gone over to SHA-512 cannot be compared with the pin.
+            if locked.sha512.is_none() || old.sha512.is_some() {
+                let pinned = old.sha512.as_ref().filter(|_| locked.sha512.is_some());
+                report::warn(format_args!(
+                    "`{name}` {version} was republished at the same URL\n  locked: {}\n  now:    {stated}\n  the lock keeps its hash until {remedy}",
+                    pinned.unwrap_or(&old.sha256)
+                ));
+            }
+            (locked.sha512, locked.size) = (old.sha512.clone(), old.size);
         }
-        Ok(locked)
+        if is_republished || (is_same_file && remains.is_none()) {
+            locked.sha256.clone_from(&old.sha256);
+        }
+        locked
+    }
+}
+
+/// The hash that the pin's index gave.
+fn checksum(pin: &Artifact) -> Checksum {
+    match &pin.sha512 {
+        Some(hash) => Checksum::Sha512(hash.clone()),
+        None => Checksum::Sha256(pin.sha256.clone()),
     }
 }

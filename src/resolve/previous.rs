@@ -4,114 +4,60 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::apt::Version;
+use super::repair::{self, Remains};
+use crate::model::Lock;
 use crate::model::lock::has_conflict_markers;
-use crate::model::{Artifact, Lock};
-use crate::report::{self, ErrorKind, is_kind, with_hint};
-use crate::{path, sdk, text};
+use crate::report::{self, with_hint};
+use crate::{sdk, text};
 
 /// The last lock; an empty one if there is none.
 #[derive(Debug, Default)]
 pub struct Previous {
     pub lock: Lock,
-    /// It was pieced together from a conflict, so it is only a list of pins.
-    pub is_merged: bool,
+    /// Set if a merge has mixed the lock's entries, so that only these can be believed.
+    pub(super) remains: Option<Remains>,
 }
 
 impl Previous {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = path.is_file().then(|| text::read(path)).transpose()?;
-        let Some(text) = text.filter(|text| has_conflict_markers(text)) else {
-            let lock = Lock::load(path)?.unwrap_or_default();
+        if matches!(path.try_exists(), Ok(false)) {
+            return Ok(Self::default());
+        }
+        Self::parse(&text::read(path)?, path)
+            .with_context(|| format!("cannot use the lock {}", path.display()))
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<Self> {
+        let path = path.display();
+        if has_conflict_markers(text) {
+            report::note(format_args!("Repairing the merge conflict in {path}"));
+            let (lock, remains) = repair::from_conflict(text)?;
             return Ok(Self {
                 lock,
-                is_merged: false,
+                remains: Some(remains),
             });
-        };
-        report::note(format_args!(
-            "Repairing the merge conflict in {}",
-            path.display()
-        ));
-        let mut sides = Vec::new();
-        for side in split_conflict(&text) {
-            match Lock::parse_unchecked(&side) {
-                Ok(lock) => sides.extend(lock),
-                Err(error) if is_kind(&error, ErrorKind::NewerFormat) => {
-                    return Err(error).context(format!("cannot use the lock {}", path.display()));
-                }
-                Err(_) => {
-                    report::warn("one side of the conflict is not a lock, so its pins are lost")
-                }
-            }
         }
-        Ok(Self {
-            lock: merge(sides),
-            is_merged: true,
+        let mut lock = Lock::parse_unchecked(text)?.unwrap_or_default();
+        lock.sort();
+        lock.check_forms()?;
+        if let Some(defect) = lock.defect() {
+            report::note(format_args!("Repairing {path}: {defect}"));
+        }
+        Ok(match lock.contradiction() {
+            Some(_) => Self {
+                lock: repair::unite(vec![lock]),
+                remains: Some(Remains::of(text)),
+            },
+            None => Self {
+                lock,
+                remains: None,
+            },
         })
     }
-}
 
-/// The file as each branch had it. The common ancestor's lines of a diff3 conflict go to neither.
-fn split_conflict(text: &str) -> [String; 2] {
-    let mut sides = [String::new(), String::new()];
-    let mut open = [true, true];
-    for line in text.lines() {
-        match line.get(..7) {
-            Some("<<<<<<<") => open = [true, false],
-            Some("|||||||") => open = [false, false],
-            Some("=======") => open = [false, true],
-            Some(">>>>>>>") => open = [true, true],
-            _ => {
-                for (side, _) in sides.iter_mut().zip(open).filter(|(_, open)| *open) {
-                    side.extend([line, "\n"]);
-                }
-            }
-        }
-    }
-    sides
-}
-
-/// The pins of both sides, and the newer one where they differ.
-fn merge(sides: Vec<Lock>) -> Lock {
-    let mut sides = sides.into_iter();
-    let mut lock = sides.next().unwrap_or_default();
-    for other in sides {
-        lock.artifacts.extend(other.artifacts);
-        for (url, fingerprints) in other.keys {
-            lock.keys.entry(url).or_insert(fingerprints);
-        }
-    }
-    let version = |package: &Artifact| package.version.parse::<Version>().ok();
-    // Git aligns equal lines of different packages, so a side can have one package's version or
-    // contents under another's name. Only lines that are unique, such as URLs, are sure.
-    lock.scan = 0;
-    let debs = lock
-        .artifacts
-        .iter_mut()
-        .filter(|artifact| artifact.wheel().is_none());
-    debs.for_each(take_version_from_url);
-    lock.artifacts
-        .retain(|artifact| artifact.validate().is_ok());
-    (lock.artifacts).sort_by(|a, b| {
-        a.key()
-            .cmp(&b.key())
-            .then_with(|| version(b).cmp(&version(a)))
-    });
-    lock.artifacts.dedup_by(|a, b| a.key() == b.key());
-    lock
-}
-
-/// Believes a file named `name_version_arch.deb` over the `version` line. It lacks the epoch.
-fn take_version_from_url(package: &mut Artifact) {
-    let file = package.urls.first().map_or("", |url| path::base_name(url));
-    let file = file.replace("%2B", "+").replace("%7E", "~");
-    if let [name, version, _] = file.split('_').collect::<Vec<_>>()[..]
-        && name == package.name
-        && version.parse::<Version>().is_ok()
-        && !version.contains(':')
-    {
-        let epoch = package.version.find(':').map_or(0, |colon| colon + 1);
-        package.version.replace_range(epoch.., version);
+    /// Whether a merge has mixed its entries.
+    pub fn is_merged(&self) -> bool {
+        self.remains.is_some()
     }
 }
 

@@ -54,6 +54,12 @@ pub(super) fn open(
             fingerprints = keys.entry(place.into()).or_insert_with(first_seen).clone();
         }
         check_pins(place, &fingerprints, &offered)?;
+        for absent in (source.fingerprints.iter()).filter(|key| !offered.contains(key)) {
+            report::warn(format_args!(
+                "the keyring {place} has no key {absent}; it has {}",
+                offered.join(", ")
+            ));
+        }
         opened.push(to_apt(
             source,
             folder,
@@ -116,6 +122,7 @@ fn to_apt(source: &AptSource, folder: &Path, trust: Trust) -> Result<apt::Reposi
         priority: source.priority.unwrap_or(DEFAULT_PRIORITY),
         trust,
         ignore_valid_until: source.check_valid_until == Some(false),
+        avoided: Vec::new(),
     })
 }
 

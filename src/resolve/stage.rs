@@ -5,9 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Previous, Update, packages, scan, sources, wheels};
+use super::diff::Causes;
+use super::packages::{self, MirrorId, Notes, Solution};
+use super::{Previous, Update, scan, sources, unmatched, wheels};
 use crate::model::{Lock, Manifest};
-use crate::net::Client;
+use crate::net::{Client, FailedDownload};
 use crate::report::{self, ErrorKind, is_kind, with_hint};
 use crate::sdk::{self, Lookup, Sdk};
 use crate::text;
@@ -30,12 +32,49 @@ fn sdk_key<'a>(manifest: &'a Manifest, key: impl Fn(&'a dyn Sdk) -> Value) -> Op
 }
 
 impl Stage<'_> {
-    pub fn run(&self) -> Result<Lock> {
+    /// The next lock, and why the pins that nobody asked to move did so.
+    pub fn run(&self) -> Result<(Lock, Causes)> {
+        let mut avoided: Vec<MirrorId> = Vec::new();
+        let mut first_error = None;
+        loop {
+            let (mut lock, notes) = match self.pin(&avoided) {
+                Ok(pinned) => pinned,
+                Err(error) => return Err(first_error.unwrap_or(error)),
+            };
+            let scanned = if self.scan {
+                self.scan(&mut lock)
+            } else {
+                Ok(())
+            };
+            let Err(error) = scanned else {
+                for mirror in avoided {
+                    report::warn(format_args!(
+                        "skipping the mirror {}: its index lists packages that cannot be downloaded",
+                        mirror.shown
+                    ));
+                }
+                lock.set_manifest(self.manifest);
+                unmatched::warn_of_unused_values(&lock);
+                return Ok((lock, notes.causes));
+            };
+            // A mirror in mid-update has its new indexes before its new packages.
+            let failed = error.downcast_ref::<FailedDownload>();
+            let culprit = failed.and_then(|download| notes.listed_by.get(&download.url));
+            match culprit.filter(|_| !is_kind(&error, ErrorKind::Unreachable)) {
+                Some(mirror) => avoided.push(mirror.clone()),
+                None => return Err(first_error.unwrap_or(error)),
+            }
+            first_error.get_or_insert(error);
+        }
+    }
+
+    /// The next lock before its scan.
+    fn pin(&self, avoided: &[MirrorId]) -> Result<(Lock, Notes)> {
         let old = &self.previous.lock;
-        let mut lock = match self.keeps_every_pin() {
-            true if old.manifest.as_ref() != Some(self.manifest) => old.clone(),
+        let (lock, notes) = match self.keeps_every_pin() {
+            true if old.manifest.as_ref() != Some(self.manifest) => (old.clone(), Notes::default()),
             // With nothing to change, the sources are read only to learn of republished packages.
-            true => self.resolve().or_else(|error| {
+            true => self.resolve(avoided).or_else(|error| {
                 if !is_kind(&error, ErrorKind::Unreachable) {
                     return Err(error);
                 }
@@ -43,17 +82,13 @@ impl Stage<'_> {
                 report::warn(format_args!(
                     "could not look for republished packages: {cause}"
                 ));
-                Ok(old.clone())
+                Ok((old.clone(), Notes::default()))
             })?,
-            false => self.resolve()?,
+            false => self.resolve(avoided)?,
         };
         // Mistakes come to light before the long download.
         self.check_tables(&lock)?;
-        if self.scan {
-            self.scan(&mut lock)?;
-        }
-        lock.set_manifest(self.manifest);
-        Ok(lock)
+        Ok((lock, notes))
     }
 
     /// Whether nothing that decides the pins has changed since the last lock.
@@ -65,8 +100,8 @@ impl Stage<'_> {
                 && sdk_key(locked, Sdk::selection_key) == sdk_key(self.manifest, Sdk::selection_key)
         };
         *self.update == Update::Nothing
-            && !self.previous.is_merged
-            && old.missing_dependency().is_none()
+            && !self.previous.is_merged()
+            && old.defect().is_none()
             && old.manifest.as_ref().is_some_and(asks_the_same)
             && self.has_same_release()
             && (old.is_scanned() || !self.scan)
@@ -80,7 +115,7 @@ impl Stage<'_> {
         })
     }
 
-    fn resolve(&self) -> Result<Lock> {
+    fn resolve(&self, avoided: &[MirrorId]) -> Result<(Lock, Notes)> {
         let (manifest, old, sdk) = (self.manifest, &self.previous.lock, sdk::of(self.manifest));
         if manifest.packages.is_empty()
             && manifest.wheels.is_empty()
@@ -103,26 +138,28 @@ impl Stage<'_> {
             .filter(|_| manifest.has_release())
             .map(|sdk| sdk.open(&lookup))
             .transpose()?;
-        let (artifacts, keys) = packages::resolve(self, release.as_deref())?;
+        let Solution {
+            packages,
+            keys,
+            notes,
+        } = packages::resolve(self, release.as_deref(), avoided)?;
         let mut lock = Lock {
-            artifacts,
+            artifacts: packages,
             keys,
             release: release.as_ref().map(|release| release.locked()),
             ..Lock::default()
         };
 
-        let mut kept: Vec<_> = old.wheels().collect();
-        kept.retain(|(wheel, _)| !self.update.moves(&wheel.name));
         let offered = release.map(|release| release.wheels()).unwrap_or_default();
-        lock.artifacts
-            .extend(wheels::resolve(self.client, manifest, &offered, &kept)?);
+        lock.artifacts.extend(wheels::resolve(self, &offered)?);
         lock.sort();
 
         sdk::check_wheels(&lock)?;
         self.update.check(old, &lock)?;
         wheels::check_names_differ(&lock)?;
         scan::carry_over(&mut lock, old);
-        Ok(lock)
+        lock.record_expectations(manifest);
+        Ok((lock, notes))
     }
 
     /// An earlier scan stays if it is whole, covers the manifest's own rules, and cannot be repeated now.
@@ -144,7 +181,7 @@ impl Stage<'_> {
     /// A `[package.NAME]` for a package that is not locked would have no effect.
     fn check_tables(&self, lock: &Lock) -> Result<()> {
         let mut tables = self.manifest.package.keys();
-        let Some(name) = tables.find(|name| !lock.names().any(|locked| locked == *name)) else {
+        let Some(name) = tables.find(|name| lock.named(name).is_empty()) else {
             return Ok(());
         };
         let hint = match text::nearest(name, lock.names(), 3) {

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::offer::Asset;
 use super::version;
-use crate::net::{Client, Url, url};
-use crate::report::with_hint;
-use crate::text;
+use crate::net::{Client, Response, Url, url};
+use crate::report::{self, with_hint};
+use crate::{limits, text};
 
 const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, \
                       application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1";
@@ -22,6 +22,8 @@ pub struct Notes {
     pub requires_python: Option<VersionSpecifiers>,
     /// Holds the reason, which may be empty.
     pub yanked: Option<String>,
+    /// Why its link cannot be used. As with pip, that matters only if it is the file to take.
+    pub fault: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -37,8 +39,9 @@ struct ListedFile {
     filename: String,
     url: String,
     #[serde(default)]
-    hashes: BTreeMap<String, String>,
-    requires_python: Option<String>,
+    hashes: Value,
+    #[serde(default)]
+    requires_python: Value,
     /// `true`, or a reason.
     #[serde(default)]
     yanked: Value,
@@ -49,18 +52,77 @@ pub fn read(client: &Client, index: &str, project: &str) -> Result<Vec<(Asset, N
     let folder = format!("{}/{project}/", index.trim_end_matches('/'));
     let on_disk = Url::parse(&folder)?.file().is_some();
     let url = folder + if on_disk { "index.html" } else { "" };
-    let response = client.request(&url, &[("Accept".into(), ACCEPT.into())])?;
+    let response = fetch_whole(client, &url)?;
     let answered = format!("{url} answered {}", response.status);
     match response.status {
-        200 => (text::decode(&response.body))
-            .and_then(|page| parse(&page, Url::parse(&response.url)?))
-            .with_context(|| format!("cannot understand {url}")),
+        200 => {
+            let page = text::decode(&response.body)
+                .unwrap_or_else(|_| String::from_utf8_lossy(&response.body).into_owned());
+            parse(&page, Url::parse(&response.url)?)
+                .with_context(|| format!("cannot understand {url}"))
+        }
         404 => Err(with_hint(
             format!("the index has no such project: {answered}"),
             "check the name, and that `index` is the URL that pip takes as --index-url",
         )),
         401 | 403 => Err(with_hint(answered, "put the index's login in ~/.netrc")),
         _ => bail!(answered),
+    }
+}
+
+/// What the text of a page shows about whether all of it arrived.
+#[derive(PartialEq)]
+enum Ending {
+    Whole,
+    Cut,
+    /// It is a bare list of links, which may end after any of them.
+    Unknown,
+}
+
+fn ending(body: &[u8]) -> Ending {
+    let page = String::from_utf8_lossy(body).to_ascii_lowercase();
+    let page = page.trim_start_matches('\u{feff}').trim();
+    if page.starts_with('{') {
+        return serde_json::from_str::<Value>(page).map_or(Ending::Cut, |_| Ending::Whole);
+    }
+    if page.contains("</html>") || page.contains("</body>") {
+        return Ending::Whole;
+    }
+    let is_open = page.contains("<html") || page.contains("<body");
+    match is_open || !page.ends_with('>') || page.rfind("<a ") > page.rfind("</a>") {
+        true => Ending::Cut,
+        false => Ending::Unknown,
+    }
+}
+
+/// An index lists its newest files last, so a page that is cut unseen would give an older version.
+fn fetch_whole(client: &Client, url: &str) -> Result<Response> {
+    let mut retries = limits::RETRIES.get()?.max(1);
+    let mut longest: Option<Response> = None;
+    loop {
+        let response = client.request(url, &[("Accept".into(), ACCEPT.into())])?;
+        if response.status != 200 || !response.may_be_cut || ending(&response.body) == Ending::Whole
+        {
+            return Ok(response);
+        }
+        let is_repeat = longest
+            .as_ref()
+            .is_some_and(|seen| seen.body == response.body);
+        let best =
+            (longest.filter(|seen| seen.body.len() > response.body.len())).unwrap_or(response);
+        if ending(&best.body) == Ending::Unknown && (is_repeat || retries == 0) {
+            report::warn(format_args!(
+                "{url} has neither a length nor a closing tag, so it may be incomplete"
+            ));
+            return Ok(best);
+        }
+        if retries == 0 {
+            return Err(with_hint(
+                format!("{url} is cut short: the connection closed before the end of the page"),
+                "try again, or use another index",
+            ));
+        }
+        (longest, retries) = (Some(best), retries - 1);
     }
 }
 
@@ -82,8 +144,8 @@ fn parse(page: &str, mut base: Url) -> Result<Vec<(Asset, Notes)>> {
                 ("a", Some(url)) => entries.push(ListedFile {
                     filename: url::file_name(&url),
                     url,
-                    hashes: BTreeMap::new(),
-                    requires_python: attributes.remove("data-requires-python"),
+                    hashes: Value::Null,
+                    requires_python: attributes.remove("data-requires-python").into(),
                     yanked: attributes.remove("data-yanked").into(),
                 }),
                 _ => {}
@@ -92,40 +154,38 @@ fn parse(page: &str, mut base: Url) -> Result<Vec<(Asset, Notes)>> {
         entries
     };
     let wheels = entries.into_iter().filter(|e| e.filename.ends_with(".whl"));
-    wheels.map(|entry| entry.located(&base)).collect()
+    Ok(wheels.filter_map(|entry| entry.located(&base)).collect())
 }
 
 impl ListedFile {
-    fn located(self, base: &Url) -> Result<(Asset, Notes)> {
-        let url = base.join(&self.url)?;
-        let local = |url: &Url| url.file().is_some();
-        ensure!(
-            local(base) || !local(&url),
-            "it links to the local file {url}"
-        );
-        let in_fragment = self.url.split_once("#sha256=").map(|(_, hash)| hash);
-        let hash = self
-            .hashes
-            .get("sha256")
-            .map(String::as_str)
-            .or(in_fragment);
-        let checked = |hash| text::sha256(hash).with_context(|| format!("{url} has a bad hash"));
+    /// `None` for a link that is not a download, which pip skips too.
+    fn located(self, base: &Url) -> Option<(Asset, Notes)> {
+        let url = base.join(&self.url).ok()?;
+        let fragment = self.url.split_once('#').unwrap_or_default().1;
+        let in_fragment = (fragment.split('&')).find_map(|part| part.strip_prefix("sha256="));
+        let stated = self.hashes["sha256"].as_str().or(in_fragment);
+        let stated = stated.filter(|hash| !hash.is_empty());
+        let sha256 = stated.and_then(text::sha256);
+        let fault = if url.file().is_some() && base.file().is_none() {
+            Some(format!("the index links to the local file {url}"))
+        } else {
+            (stated.is_some() && sha256.is_none()).then(|| format!("{url} has a bad hash"))
+        };
         let asset = Asset {
             name: self.filename,
             urls: vec![url.full()],
-            sha256: hash.map(checked).transpose()?,
+            sha256,
         };
         let notes = Notes {
+            fault,
             // Like pip, overlook one that is malformed.
-            requires_python: self
-                .requires_python
-                .and_then(|text| version::specifiers(&text)),
+            requires_python: self.requires_python.as_str().and_then(version::specifiers),
             yanked: match self.yanked {
                 Value::String(reason) => Some(reason),
                 other => (other == true).then(String::new),
             },
         };
-        Ok((asset, notes))
+        Some((asset, notes))
     }
 }
 
@@ -244,10 +304,11 @@ mod tests {
                 "version 2.0",
             ),
         ] {
-            assert!(
-                parsed(page).unwrap_err().to_string().contains(cause),
-                "{page}"
-            );
+            let fault = match parsed(page) {
+                Ok(files) => files[0].1.fault.clone().unwrap(),
+                Err(error) => error.to_string(),
+            };
+            assert!(fault.contains(cause), "{page}");
         }
     }
 }

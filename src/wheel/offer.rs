@@ -15,6 +15,7 @@ use super::name::WheelName;
 use crate::limits;
 use crate::net::{Client, Download, Downloaded, redact};
 use crate::path::base_name;
+use crate::report::with_hint;
 
 /// A file that can be downloaded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -69,8 +70,25 @@ impl Offer {
     }
 }
 
-/// Files that were not taken, each with the reason.
+/// Files that were not taken, each with the reason. A long list has the nearest misses first.
 pub type PassedOver = Vec<(String, String)>;
+
+/// A list of more files than this is sorted by nearness, and not by name.
+pub const LONG_LIST: usize = 40;
+/// One release may have this many files, and is still listed whole.
+const LONGEST_LISTING: usize = 120;
+const NEAREST_FILES: usize = 8;
+
+/// Cuts a list of more than `most` files down to its first few, and a count of the rest.
+pub fn shortened(files: &[(String, String)], most: usize) -> PassedOver {
+    if files.len() <= most {
+        return files.to_vec();
+    }
+    let rest = format!("and {} more files", files.len() - NEAREST_FILES);
+    let mut nearest = files[..NEAREST_FILES].to_vec();
+    nearest.push((rest, "none is nearer".into()));
+    nearest
+}
 
 /// Formats a place and its files as part of an error.
 pub fn listing(place: &str, passed_over: &PassedOver) -> String {
@@ -80,7 +98,7 @@ pub fn listing(place: &str, passed_over: &PassedOver) -> String {
         ""
     };
     let mut text = format!("\n  {place}:{empty}");
-    for (file, reason) in passed_over {
+    for (file, reason) in shortened(passed_over, LONGEST_LISTING) {
         let _ = write!(text, "\n    {file}: {reason}");
     }
     text
@@ -96,6 +114,11 @@ pub trait Chooser {
 
     /// Why an offer is of no use, given that nothing could be chosen.
     fn reason_against(&self, offer: &Offer) -> String;
+
+    /// How far an offer is from being of use. Among equals, the highest version is the nearest.
+    fn distance(&self, _offer: &Offer) -> u8 {
+        0
+    }
 }
 
 fn is_wheelhouse(asset: &Asset) -> bool {
@@ -173,13 +196,18 @@ pub fn search<C: Chooser>(
         }
     }
     Ok(best.map(|(choice, _)| choice).ok_or_else(|| {
-        passed_over.extend(
-            offers
-                .iter()
-                .map(|o| (o.label(), chooser.reason_against(o))),
-        );
+        offers.sort_by_cached_key(|offer| {
+            (
+                chooser.distance(offer),
+                Reverse(offer.wheel.version.clone()),
+            )
+        });
+        let reasons = (offers.iter()).map(|offer| (offer.label(), chooser.reason_against(offer)));
+        passed_over.splice(..0, reasons);
         passed_over.append(&mut unusable);
-        passed_over.sort();
+        if passed_over.len() <= LONG_LIST {
+            passed_over.sort();
+        }
         passed_over
     }))
 }
@@ -212,10 +240,15 @@ impl<'a> Downloads<'a> {
                 urls: vec![url.to_owned()],
                 sha256: asset.sha256.clone(),
                 headers: headers.unwrap_or_default(),
-                size: None,
+                ..Download::default()
             })?;
             let file =
                 file.with_context(|| format!("{} is listed but does not exist", redact(url)))?;
+            // With no hash and no length, only the zip's directory at its end shows that it is whole.
+            if file.may_be_cut && wheels_in(&file.path).is_err() {
+                let message = format!("{} is cut short, or is not a zip", redact(url));
+                return Err(with_hint(message, "try again, or use another index"));
+            }
             self.done.insert(url.to_owned(), file);
         }
         Ok(&self.done[url])

@@ -188,6 +188,13 @@ def test_locks_a_wheel_inside_a_private_zip(lock, github):
     assert [lock.wheels[0]["sha256"]] == list(map(sha256, files.values()))
 
 
+def test_a_later_build_of_the_version_is_suggested(lock, github):
+    github.release("rocm-jax-v0.9.1", wheelhouse("wheelhouse_post5", pair("0.9.1.post5")))
+    error = lock.fails(jax(github, "plugin", version="0.9.1"))
+    assert "0.9.1.post5 is on offer" in error and 'version = "0.9.1.*"' in error
+    assert lock(jax(github, "plugin", version="0.9.1.*")) == list(plugin("0.9.1.post5"))
+
+
 def test_a_plugin_and_a_pjrt_of_different_versions_are_refused(lock, github):
     github.release("rocm-jax-v0.9.1", pair("0.9.1") | plugin("0.9.1.post1"))
     assert "are not a pair" in lock.fails(jax(github, "plugin"), jax(github, "pjrt"))

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::build_file::{BuildFile, Target};
 use super::{Reply, hip, wheels};
+use crate::model::lock::encoding_fault;
 use crate::model::{Lock, Manifest, Rules};
 use crate::report::{self, with_hint};
 use crate::runtime::host::Host;
@@ -101,11 +102,14 @@ impl Request {
                 Some(format!("{}\n\nThen {remedy}.", report::explain(error)))
             }
             (_, Ok(None)) => Some(outdated(format!("{name} is missing or empty"))),
-            // A rules_distroless lock has no manifest to be stale against.
-            (Ok(Some(manifest)), Ok(Some(lock))) if lock.manifest.is_some() => (lock
-                .staleness(manifest))
-            .map(|cause| outdated(format!("{name} is stale: {cause}"))),
-            _ => None,
+            (Ok(manifest), Ok(Some(lock))) => {
+                let cause = encoding_fault(&self.lock.path).or_else(|| match manifest {
+                    // A rules_distroless lock has no manifest to be stale against.
+                    Some(manifest) if lock.manifest.is_some() => lock.staleness(manifest),
+                    _ => lock.defect(),
+                });
+                cause.map(|cause| outdated(format!("{name} is stale: {cause}")))
+            }
         };
         // `reason` holds any error of these two.
         let lock = lock.unwrap_or_default().unwrap_or_default();

@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     file::create(path, imported.text.as_bytes())?;
     if let Some(lock) = &imported.lock {
         // Half an import would block the next try.
-        lock.save(&lock_path)
+        lock.save_incomplete(&lock_path)
             .inspect_err(|_| drop(std::fs::remove_file(path)))?;
         let pins = text::count(lock.artifacts.len(), "pin");
         report::note(format_args!(

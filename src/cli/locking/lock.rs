@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::model::lock::encoding_fault;
 use crate::model::{Lock, Manifest};
 use crate::report::{self, with_hint};
 use crate::resolve::diff::Diff;
-use crate::resolve::{Previous, Stage, Update};
+use crate::resolve::{Previous, Stage, Update, warn_of_unused_values};
 use crate::{net, sdk};
 
 const EXAMPLES: &str = "\
@@ -16,6 +17,7 @@ Examples:
   accel-repo lock                   Pin what the manifest names, keeping every pin that still fits
   accel-repo lock --update rocblas  Move one pin, and those that it forces
   accel-repo lock --update          Move every pin
+  accel-repo lock --dry-run         Show what would change, and write nothing
   accel-repo lock --check           In CI: fail if the manifest changed and the lock did not";
 
 /// Resolve the manifest and pin the result in the lock file
@@ -27,6 +29,9 @@ pub struct Args {
     /// Write nothing and stay offline; exit 1 if the lock is stale
     #[arg(long, conflicts_with = "update")]
     check: bool,
+    /// Show what would change; write nothing and scan no package
+    #[arg(long, conflicts_with = "check")]
+    dry_run: bool,
     /// Move these pins (names or globs) to their newest versions; with no name, every pin
     #[arg(long, value_name = "PACKAGE", num_args = 0..)]
     update: Option<Vec<String>>,
@@ -71,15 +76,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Some(names) if names.is_empty() => Update::Everything,
             Some(names) => Update::Only(names),
         },
-        scan: !args.no_scan,
+        scan: !args.no_scan && !args.dry_run,
     };
-    let lock = stage.run()?;
-    lock.save(&path)?;
-    if lock == previous.lock && !previous.is_merged {
+    let (lock, causes) = stage.run()?;
+    let is_unchanged = lock == previous.lock
+        && !previous.is_merged()
+        && encoding_fault(&path).is_none()
+        && (args.no_scan || lock.is_scanned());
+    if !args.dry_run {
+        lock.save(&path)?;
+    }
+    if is_unchanged {
         report::note(format_args!("{} is unchanged", path.display()));
     } else {
-        report::note(Diff::new(&previous.lock, &lock).text());
-        report::note(format_args!("Wrote {}", path.display()));
+        report::note(Diff::new(&previous.lock, &lock).with_causes(causes).text());
+        let verb = if args.dry_run { "Would write" } else { "Wrote" };
+        report::note(format_args!("{verb} {}", path.display()));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -90,6 +102,13 @@ fn check(manifest: &Manifest, path: &Path) -> Result<ExitCode> {
         return Err(with_hint(
             format!("{} is stale: {reason}", path.display()),
             "run `accel-repo lock`, or the same command without `--check`",
+        ));
+    }
+    warn_of_unused_values(&lock);
+    if let Some(fault) = encoding_fault(path) {
+        report::warn(format_args!(
+            "{}: {fault}; `accel-repo lock` rewrites it",
+            path.display()
         ));
     }
     if !lock.is_scanned() {

@@ -1,6 +1,6 @@
 //! The lock file's keys, which docs/lock.md describes, and how artifacts map to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,10 @@ pub struct LockFile {
     release: Option<LockedRelease>,
     #[serde(default, skip_serializing_if = "is_default")]
     scan: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    roots: BTreeMap<String, BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    indirect_roots: BTreeSet<String>,
 }
 
 /// One entry for a wheel's file, whatever arches it serves.
@@ -72,6 +76,8 @@ impl From<LockFile> for Lock {
             keys: stored.keys,
             release: stored.release,
             scan: stored.scan,
+            roots: stored.roots,
+            indirect_roots: stored.indirect_roots,
         }
     }
 }
@@ -109,6 +115,8 @@ impl From<&Lock> for LockFile {
             keys: lock.keys.clone(),
             release: lock.release.clone(),
             scan: lock.scan,
+            roots: lock.roots.clone(),
+            indirect_roots: lock.indirect_roots.clone(),
         }
     }
 }

@@ -15,7 +15,7 @@ impl Lock {
             return Some("it was not made from this manifest".into());
         };
         if locked == manifest {
-            return self.missing_dependency();
+            return self.defect();
         }
         let json = |manifest| serde_json::to_value(manifest).unwrap_or_default();
         let mut changes = Vec::new();
@@ -25,18 +25,6 @@ impl Lock {
             changes.push(format!("and {more} more"));
         }
         Some(format!("the manifest changed: {}", changes.join("; ")))
-    }
-
-    /// A dependency that the lock names and lacks, as a merge or a hand edit can leave.
-    pub fn missing_dependency(&self) -> Option<String> {
-        self.artifacts.iter().find_map(|package| {
-            let is_absent = |name: &&String| self.package(name, &package.arch).is_none();
-            let absent = package.depends.iter().find(is_absent)?;
-            Some(format!(
-                "it lacks `{absent}`, which `{}` needs",
-                package.name
-            ))
-        })
     }
 }
 
@@ -55,8 +43,9 @@ fn compare(path: &str, old: &Value, new: &Value, changes: &mut Vec<String>) {
         (Value::Array(old), Value::Array(new)) => {
             let before = changes.len();
             for (verb, these, those) in [("gained", new, old), ("lost", old, new)] {
-                let only = these.iter().filter(|item| !those.contains(item));
-                let names = text::quoted(only.filter_map(Value::as_str));
+                let those: BTreeSet<&str> = those.iter().filter_map(Value::as_str).collect();
+                let these = these.iter().filter_map(Value::as_str);
+                let names = text::quoted(these.filter(|item| !those.contains(item)));
                 if !names.is_empty() {
                     changes.push(format!("`{path}` {verb} {names}"));
                 }

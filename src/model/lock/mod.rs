@@ -1,9 +1,9 @@
 //! The lock: what a manifest was resolved to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,6 +16,7 @@ mod distroless;
 mod format;
 mod fresh;
 mod text;
+mod validity;
 
 use format::{FORMAT, LockFile};
 
@@ -30,6 +31,11 @@ pub struct Lock {
     pub release: Option<LockedRelease>,
     /// The identity of the scan that found the artifacts' contents; 0 if there was none.
     pub scan: u32,
+    /// By arch, the debs that are roots or the compiler. Nothing else would miss a deleted one that
+    /// a release implies. It is empty in a lock of the first release.
+    pub roots: BTreeMap<String, BTreeSet<String>>,
+    /// The manifest's roots that are met under another name, as a virtual package is.
+    pub indirect_roots: BTreeSet<String>,
 }
 
 /// What the vendor's servers said of the manifest's release.
@@ -78,8 +84,11 @@ impl Lock {
         let mut lock = Self::parse_unchecked(text)?;
         if let Some(lock) = &mut lock {
             lock.sort();
-            lock.validate()
-                .map_err(|error| damaged(format!("{error:#}")))?;
+            lock.check_forms()?;
+            if let Some(repeat) = lock.repeated_entry() {
+                let hint = "lock again, which repairs it";
+                return Err(with_hint(format!("it is damaged: {repeat}"), hint));
+            }
         }
         Ok(lock)
     }
@@ -106,11 +115,19 @@ impl Lock {
         }
     }
 
-    /// Replaces the file in one step, unless it already says the same.
+    /// Replaces the file in one step, unless it already says the same. Refuses an invalid lock.
     pub fn save(&self, path: &Path) -> Result<()> {
+        match self.defect() {
+            Some(defect) => Err(anyhow!(defect).context("cannot record what was resolved")),
+            None => self.save_incomplete(path),
+        }
+    }
+
+    /// Like [`Lock::save`], for pins that the next `lock` will complete.
+    pub fn save_incomplete(&self, path: &Path) -> Result<()> {
         self.validate().context("cannot record what was resolved")?;
         let text = text::json(&serde_json::to_value(LockFile::from(self))?);
-        if crate::text::read(path).is_ok_and(|old| old == text) {
+        if crate::text::read(path).is_ok_and(|old| old == text) && encoding_fault(path).is_none() {
             return Ok(());
         }
         file::replace(path, text.as_bytes())
@@ -172,21 +189,26 @@ impl Lock {
         self.artifacts.sort_by(|a, b| a.key().cmp(&b.key()));
     }
 
+    /// Checks the form of all that becomes a path, a label or a download.
+    pub fn check_forms(&self) -> Result<()> {
+        (self.validate()).map_err(|error| damaged(format!("{error:#}")))
+    }
+
     fn validate(&self) -> Result<()> {
         self.manifest.iter().try_for_each(targets::validate)?;
         for artifact in &self.artifacts {
             let noun = artifact.wheel().map_or("package", |_| "wheel");
             (artifact.validate()).with_context(|| format!("{noun} `{}`", artifact.name))?;
         }
-        if let Some([twice, _]) = self
-            .artifacts
-            .array_windows()
-            .find(|[a, b]| a.key() == b.key())
-        {
-            bail!("it has `{}` twice for {}", twice.name, twice.arch);
-        }
         Ok(())
     }
+}
+
+/// Why Bazel cannot read a lock file that we can, if it cannot.
+pub fn encoding_fault(path: &Path) -> Option<String> {
+    let mut start = [0; 4];
+    std::io::Read::read_exact(&mut std::fs::File::open(path).ok()?, &mut start).ok()?;
+    (start.contains(&0)).then(|| "it is saved as UTF-16, which Bazel cannot read".to_owned())
 }
 
 pub fn has_conflict_markers(text: &str) -> bool {

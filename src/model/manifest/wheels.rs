@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Manifest;
 use super::targets::{Package, sibling};
-use crate::model::is_default;
+use crate::model::{Arch, is_default};
 use crate::net::Url;
 use crate::report::with_hint;
 use crate::wheel::tags::Python;
@@ -73,6 +73,16 @@ impl WheelTable {
             return Err(with_hint("that is not the name of a Python project", hint));
         }
         self.name = name::normalise(&self.name);
+        // As in a rule's attributes, an empty string is a value that is not set.
+        for key in [
+            &mut self.version,
+            &mut self.index,
+            &mut self.github,
+            &mut self.github_api_url,
+            &mut self.tag,
+        ] {
+            key.take_if(|value| value.trim().is_empty());
+        }
         self.version.as_deref().map(specifiers).transpose()?;
 
         self.python
@@ -84,6 +94,9 @@ impl WheelTable {
                 seen.insert(python.to_string()),
                 "`python` has {python} twice"
             );
+        }
+        for arch in &mut self.arches {
+            *arch = Arch::normalise(arch)?;
         }
         self.arches.sort();
         self.arches.dedup();

@@ -1,13 +1,15 @@
 //! Everything that a list of sources offers.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 use std::thread;
 
 use anyhow::{Context, Result};
 
-use super::source::Suite;
+use super::mirrors::Mirrors;
+use super::source::not_found;
+use super::suite::{Coverage, Suite};
 use super::{Package, Repository, Request};
 use crate::apt::index::Index;
 use crate::apt::stanza::{Provides, Stanza};
@@ -19,9 +21,12 @@ use crate::report::warn;
 const WORKERS: usize = 4;
 
 /// The verified indexes of some sources, for some arches.
+#[derive(Default)]
 pub struct Catalog {
     suites: Vec<Suite>,
     shelves: Vec<Shelf>,
+    /// For each source, whether it has another mirror that may be sound.
+    has_spare: Vec<bool>,
     warnings: Mutex<HashSet<String>>,
 }
 
@@ -63,37 +68,85 @@ impl Catalog {
             place,
             shown: sources[place].to_string(),
         };
-        let places: Vec<usize> = (0..sources.len()).collect();
-        let suites = in_parallel(&places, |&place| {
-            (sources[place].open(client)).with_context(|| context(place))
-        })?;
-        let mut wanted = Vec::new();
-        for (place, suite) in suites.iter().enumerate() {
-            for arch in arches {
-                wanted.extend((suite.folders(arch).into_iter()).map(|at| (place, arch, at)));
+        let mut pending = Vec::new();
+        for (place, source) in sources.iter().enumerate() {
+            let mirrors = Mirrors::new(client, source, arches).with_context(|| context(place))?;
+            pending.push((place, mirrors));
+        }
+        let mut loaded = BTreeMap::new();
+        // Each round tries one more mirror of every source that is not loaded yet.
+        while !pending.is_empty() {
+            let opened = in_parallel(pending, |(place, mut mirrors)| {
+                let suite = mirrors.open_next(client).with_context(|| context(place))?;
+                Ok((place, mirrors, suite))
+            })?;
+            let suites = opened.iter().map(|(place, _, suite)| (*place, suite));
+            let mut results = read_indexes(client, suites, arches)?;
+            pending = Vec::new();
+            for (place, mut mirrors, suite) in opened {
+                let shelves = results.remove(&place).into_iter().flatten();
+                match shelves.collect::<Result<Vec<Shelf>>>() {
+                    Ok(shelves)
+                        if shelves.is_empty() && suite.coverage(arches) == Coverage::NoRelease =>
+                    {
+                        mirrors.reject(suite.mirror, not_found());
+                    }
+                    Ok(shelves) => {
+                        loaded.insert(place, (mirrors, suite, shelves));
+                        continue;
+                    }
+                    Err(fault) => mirrors.reject(suite.mirror, fault),
+                }
+                pending.push((place, mirrors));
             }
         }
-        let shelves = in_parallel(&wanted, |&(source, arch, ref folder)| {
-            let index = suites[source].index(client, folder, arch);
-            Ok(index.with_context(|| context(source))?.map(|index| Shelf {
-                source,
-                arch: arch.clone(),
-                index,
-            }))
-        })?;
-        let shelves: Vec<Shelf> = shelves.into_iter().flatten().collect();
-        for (place, suite) in suites.iter().enumerate() {
-            if let Some(missing) = suite.missing_without_index()
-                && !shelves.iter().any(|shelf| shelf.source == place)
-            {
-                return Err(missing).context(context(place));
+        let mut catalog = Self::default();
+        for (mirrors, suite, shelves) in loaded.into_values() {
+            mirrors.report(&suite);
+            if shelves.is_empty() {
+                warn(suite.lack_of_indexes(arches));
             }
+            for flaw in shelves.iter().filter_map(|shelf| shelf.index.flaw.as_ref()) {
+                catalog.warn_once(format!("in an index of {}, {flaw}", suite.source));
+            }
+            catalog.has_spare.push(mirrors.has_more());
+            catalog.suites.push(suite);
+            catalog.shelves.extend(shelves);
         }
-        Ok(Self {
-            suites,
-            shelves,
-            warnings: Mutex::default(),
-        })
+        Ok(catalog)
+    }
+
+    /// The number and address of the mirror that a source was read from, if it has another to try.
+    pub fn replaceable_mirror(&self, source: usize) -> Option<(usize, &str)> {
+        let mirror = &self.suites[source].mirror;
+        self.has_spare[source].then_some((mirror.number, &mirror.shown))
+    }
+
+    /// The name of every real package of every arch, in no order and with repeats.
+    pub fn all_names(&self) -> impl Iterator<Item = &str> {
+        self.shelves.iter().flat_map(|shelf| shelf.index.names())
+    }
+
+    /// Whether a package of any arch has or provides `name`.
+    pub fn knows(&self, name: &str) -> bool {
+        (self.shelves.iter()).any(|shelf| shelf.index.suppliers(name).next().is_some())
+    }
+
+    /// The highest version of a package whose file passes a test of its hash and its URLs.
+    pub fn highest_version(
+        &self,
+        arch: &str,
+        name: &str,
+        is_wanted: impl Fn(&str, &[String]) -> bool,
+    ) -> Result<Option<Version>> {
+        let offers = self.offers(arch, name)?.into_iter().filter(|offer| {
+            let (Ok(checksum), Ok(path)) = (offer.stanza.checksum(), offer.stanza.url_path())
+            else {
+                return false;
+            };
+            is_wanted(checksum.hex(), &self.source(offer.source).urls_of(&path))
+        });
+        Ok(offers.map(|offer| offer.version).max())
     }
 
     /// The name of every real package, sorted.
@@ -166,12 +219,14 @@ impl Catalog {
     }
 
     /// The names of the packages that may have or provide `name`, sorted.
-    pub(super) fn providers(&self, arch: &str, name: &str) -> Result<Vec<String>> {
-        let found = self.find(arch, name)?;
-        let mut names: Vec<String> = found.iter().map(|(_, s)| s.name().to_owned()).collect();
+    pub(super) fn providers(&self, arch: &str, name: &str) -> Vec<&str> {
+        let shelves = self.shelves.iter().filter(|shelf| shelf.arch == arch);
+        let mut names: Vec<&str> = shelves
+            .flat_map(|shelf| shelf.index.suppliers(name))
+            .collect();
         names.sort_unstable();
         names.dedup();
-        Ok(names)
+        names
     }
 
     /// One offer for each version of a real package, by priority and then by version. Where
@@ -179,9 +234,6 @@ impl Catalog {
     pub(super) fn offers(&self, arch: &str, name: &str) -> Result<Vec<Offer>> {
         let mut offers = Vec::new();
         for (source, stanza) in self.find(arch, name)? {
-            if stanza.name() != name {
-                continue;
-            }
             match (stanza.version(), stanza.provides(arch)) {
                 (Ok(version), Ok(provides)) => offers.push(Offer {
                     version,
@@ -204,17 +256,51 @@ impl Catalog {
     }
 }
 
+/// The indexes of the suites, by the source's place. One suite's fault does not stop the others.
+fn read_indexes<'a>(
+    client: &Client,
+    suites: impl Iterator<Item = (usize, &'a Suite)>,
+    arches: &[String],
+) -> Result<BTreeMap<usize, Vec<Result<Shelf>>>> {
+    let mut wanted = Vec::new();
+    for (source, suite) in suites {
+        for arch in arches {
+            let folders = suite.folders(arch).into_iter();
+            wanted.extend(folders.map(|folder| (source, suite, arch.clone(), folder)));
+        }
+    }
+    let results = in_parallel(wanted, |(source, suite, arch, folder)| {
+        let index = suite.index(client, &folder, &arch).transpose();
+        Ok((
+            source,
+            index.map(|index| {
+                Ok(Shelf {
+                    source,
+                    arch,
+                    index: index?,
+                })
+            }),
+        ))
+    })?;
+    let mut shelves: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+    for (source, shelf) in results {
+        shelves.entry(source).or_default().extend(shelf);
+    }
+    Ok(shelves)
+}
+
 /// Maps `items` on a few threads, in order. After an error no more are started, and the error
 /// of the earliest item is the one returned.
-fn in_parallel<T: Sync, R: Send>(
-    items: &[T],
-    work: impl Fn(&T) -> Result<R> + Sync,
+fn in_parallel<T: Send, R: Send>(
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let mut results: Vec<Option<Result<R>>> = items.iter().map(|_| None).collect();
-    let queue = Mutex::new(items.iter().zip(&mut results));
+    let workers = WORKERS.min(items.len());
+    let queue = Mutex::new(items.into_iter().zip(&mut results));
     let next = || queue.lock().ok()?.next();
     thread::scope(|scope| {
-        for _ in 0..WORKERS.min(items.len()) {
+        for _ in 0..workers {
             scope.spawn(|| {
                 while let Some((item, result)) = next() {
                     if result.insert(work(item)).is_err() {
@@ -224,6 +310,7 @@ fn in_parallel<T: Sync, R: Send>(
             });
         }
     });
+    drop(queue);
     results.into_iter().flatten().collect()
 }
 
@@ -238,6 +325,7 @@ impl Catalog {
             priority: 500,
             trust: super::Trust::Unsigned,
             ignore_valid_until: false,
+            avoided: Vec::new(),
         };
         let records = tempfile::tempfile().unwrap();
         let shelf = Shelf {
@@ -245,10 +333,16 @@ impl Catalog {
             arch: "amd64".into(),
             index: Index::scan(index.as_bytes(), "amd64", records).unwrap(),
         };
+        let mirror = super::source::Mirror {
+            number: 0,
+            route: crate::net::Route::default(),
+            folder: String::new(),
+            shown: String::new(),
+        };
         Self {
-            suites: vec![Suite::unverified(source)],
+            suites: vec![Suite::unverified(source, mirror)],
             shelves: vec![shelf],
-            warnings: Mutex::default(),
+            ..Self::default()
         }
     }
 }

@@ -2,8 +2,10 @@
 
 mod catalog;
 mod keyring;
+mod mirrors;
 mod solve;
 mod source;
+mod suite;
 mod trust;
 
 pub use catalog::{Catalog, FailedSource};

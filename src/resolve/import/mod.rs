@@ -1,12 +1,13 @@
 //! Converts rules_distroless's files, without the network.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
 use super::sources::is_under;
 use super::starter;
-use crate::apt::Dependency;
+use crate::apt::{Dependency, Relation};
 use crate::model::{Artifact, Lock, Manifest};
 use crate::sdk::release::{self, Release};
 use crate::sdk::{self, known};
@@ -98,19 +99,28 @@ fn lock(
     let roots: Vec<Dependency> =
         (manifest.packages.iter().map(|root| root.parse())).collect::<Result<_>>()?;
     packages.retain(|package| manifest.arches.contains(&package.arch));
+
+    let mut asked: BTreeMap<&str, Vec<&Relation>> = BTreeMap::new();
+    // Only a family's name, which stands for itself too, has to be tried against every package.
+    let mut families = Vec::new();
+    for relation in roots.iter().flat_map(|root| &root.alternatives) {
+        asked.entry(&relation.name).or_default().push(relation);
+        if sdk::stands_for(&relation.name, &relation.name) {
+            families.push(relation);
+        }
+    }
     for package in &mut packages {
         let holds = |base: &String| package.urls.iter().any(|url| is_under(url, base));
         let source = sources.iter().find(|source| source.urls.iter().any(holds));
         package.strip_prefix = source
             .and_then(|source| source.strip_prefix.clone())
             .unwrap_or_default();
-        let mut asked = roots
-            .iter()
-            .flat_map(|root| &root.alternatives)
-            .filter(|relation| relation.applies_to(&package.arch));
-        package.root |= asked.any(|relation| {
-            relation.name == package.name || sdk::stands_for(&relation.name, &package.name)
-        });
+        let by_name = asked.get(&*package.name).into_iter().flatten();
+        let by_family =
+            (families.iter()).filter(|family| sdk::stands_for(&family.name, &package.name));
+        package.root |= by_name
+            .chain(by_family)
+            .any(|relation| relation.applies_to(&package.arch));
     }
     let mut lock = Lock {
         artifacts: packages,
@@ -119,5 +129,11 @@ fn lock(
     };
     lock.sort();
     lock.set_manifest(manifest);
+    lock.record_expectations(manifest);
+    if let Some(defect) = lock.defect() {
+        report::warn(format_args!(
+            "the imported lock is stale until the next `lock`: {defect}"
+        ));
+    }
     Ok(lock)
 }

@@ -42,7 +42,7 @@ impl Workspace {
             update: &update,
             scan: false,
         };
-        self.previous.lock = stage.run()?;
+        self.previous.lock = stage.run()?.0;
         Ok(&self.previous.lock)
     }
 

@@ -1,6 +1,6 @@
 //! Chooses one version of a project that has a wheel for every Python and arch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use pep440_rs::{Operator, Version, VersionSpecifiers};
@@ -36,8 +36,8 @@ pub struct ProjectChooser {
     pub ranges: Vec<VersionSpecifiers>,
     pub built_for: BuiltFor,
     pub needs: Vec<Need>,
-    /// The version in the old lock, which stays if it can.
-    pub pinned: Option<Version>,
+    /// The versions in the old lock, which has several only after a merge. The highest that can stay does.
+    pub pinned: BTreeSet<Version>,
     /// By file name.
     pub notes: BTreeMap<String, Notes>,
 }
@@ -67,7 +67,7 @@ impl ProjectChooser {
         }
         // PEP 592: a yanked file is only for those who ask for exactly its version.
         let exact = [Operator::Equal, Operator::ExactEqual];
-        let asked_for = self.pinned.as_ref() == Some(version)
+        let asked_for = self.pinned.contains(version)
             || self.specifiers().any(|s| exact.contains(s.operator()));
         if self.yanked(offer).is_some() && !asked_for {
             return Err("yanked".into());
@@ -121,7 +121,7 @@ impl Chooser for ProjectChooser {
                 let chosen = self.needs.iter().map(|need| self.best_for(need, offers));
                 let chosen: Vec<&Offer> = chosen.collect::<Option<_>>()?;
                 let standing = (
-                    self.pinned.as_ref() == Some(version),
+                    self.pinned.get(*version),
                     chosen.iter().all(|offer| self.yanked(offer).is_none()),
                     prereleases_welcome || !version.any_prerelease(),
                     self.built_for.is_confirmed_by(sdk_version),
@@ -133,6 +133,18 @@ impl Chooser for ProjectChooser {
             });
         let ((_, _, sdk_version, _), chosen) = complete.max_by(|a, b| a.0.cmp(&b.0))?;
         Some((chosen.into_iter().cloned().collect(), sdk_version.clone()))
+    }
+
+    fn distance(&self, offer: &Offer) -> u8 {
+        let is_for_linux = |platform: &String| platform == "any" || platform.contains("linux");
+        let marks = [
+            self.admit(offer).is_err(),
+            !offer.wheel.platforms.iter().any(is_for_linux),
+            self.needs.iter().all(|need| self.fit(offer, need).is_err()),
+        ];
+        marks
+            .into_iter()
+            .fold(0, |distance, mark| 2 * distance + u8::from(mark))
     }
 
     fn reason_against(&self, offer: &Offer) -> String {

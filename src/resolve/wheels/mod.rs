@@ -3,43 +3,55 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use pep440_rs::VersionSpecifiers;
 
+use super::Stage;
+use super::repair::Remains;
 use crate::model::manifest::wheels::{WheelTable, no_source, specifiers};
 use crate::model::{Arch, Artifact, Kind, Lock, Manifest, WheelFile};
 use crate::net::Client;
 use crate::report::{self, with_hint};
 use crate::sdk::{self, release::ReleaseWheels};
-use crate::text::quoted;
+
 use crate::wheel::github::{Answers, Release, Repository};
 use crate::wheel::index;
-use crate::wheel::offer::{self, Asset, Downloads, Offer, PassedOver};
+use crate::wheel::offer::{self, Asset, Downloads, Offer};
 use crate::wheel::tags::Platform;
 use crate::wheel::version::{self, Likeness, likeness};
 
+mod abridge;
 mod choose;
 
-use choose::{Need, OTHER_VERSION, ProjectChooser};
+use abridge::{abridged, suggest_version};
+use choose::{Need, ProjectChooser};
 
 /// A wheel of the last lock.
 type Pin<'a> = (&'a Artifact, &'a WheelFile);
 
-/// Pins every wanted wheel. A pin in `keep` that still satisfies the manifest stays.
-pub fn resolve(
-    client: &Client,
-    manifest: &Manifest,
-    release: &ReleaseWheels,
-    keep: &[Pin],
-) -> Result<Vec<Artifact>> {
+/// How many releases an error lists the files of.
+const MAX_PLACES: usize = 8;
+
+/// Pins every wanted wheel. A pin that still satisfies the manifest stays, unless it is updated.
+pub fn resolve(stage: &Stage, release: &ReleaseWheels) -> Result<Vec<Artifact>> {
+    let Stage {
+        client,
+        manifest,
+        previous,
+        ..
+    } = *stage;
     let mut answers: BTreeMap<_, Answers> = BTreeMap::new();
     let mut locked = Vec::new();
     for wanted in &manifest.wheels {
         let answers = answers
             .entry((wanted.api_url(), &wanted.github))
             .or_default();
+        let is_kept = !stage.update.moves(&wanted.name);
+        let old = previous.lock.named(&wanted.name).iter().filter(|_| is_kept);
+        let keep: Vec<Pin> = old.filter_map(|old| Some((old, old.wheel()?))).collect();
+        let remains = previous.remains.as_ref().filter(|_| is_kept);
         let wheels = Resolver::new(client, manifest, wanted, release)
-            .and_then(|resolver| resolver.run(keep, answers));
+            .and_then(|resolver| resolver.run(keep, remains, answers));
         locked.extend(wheels.with_context(|| format!("cannot lock wheel `{}`", wanted.name))?);
     }
 
@@ -48,7 +60,11 @@ pub fn resolve(
 
 /// A deb and a wheel of one name would share a folder of the hub.
 pub fn check_names_differ(lock: &Lock) -> Result<()> {
-    let is_deb = |name: &str| lock.debs().any(|package| package.name == name);
+    let is_deb = |name: &str| {
+        lock.named(name)
+            .iter()
+            .any(|package| package.wheel().is_none())
+    };
     match lock.wheels().find(|(wheel, _)| is_deb(&wheel.name)) {
         Some((wheel, _)) => Err(with_hint(
             format!("`{}` is both a package and a wheel", wheel.name),
@@ -128,7 +144,7 @@ impl<'a> Resolver<'a> {
                 ranges: ranges(wanted, release)?,
                 built_for: sdk::built_for(wanted)?,
                 needs,
-                pinned: None,
+                pinned: BTreeSet::new(),
                 notes: BTreeMap::new(),
             },
         })
@@ -151,13 +167,16 @@ impl<'a> Resolver<'a> {
         text
     }
 
-    fn run(mut self, keep: &[Pin], answers: &mut Answers) -> Result<Vec<Artifact>> {
+    /// With `remains`, a merge has mixed the entries in `keep`, so each file is looked up again.
+    fn run(
+        mut self,
+        mut keep: Vec<Pin>,
+        remains: Option<&Remains>,
+        answers: &mut Answers,
+    ) -> Result<Vec<Artifact>> {
         let source = self.describe_source();
         let allowed = |text: &str| version::parse(text).is_some_and(|v| self.chooser.allows(&v));
-        let mut keep = keep.to_vec();
-        keep.retain(|(old, file)| {
-            old.name == self.wanted.name && file.source == source && allowed(&old.version)
-        });
+        keep.retain(|(old, file)| file.source == source && allowed(&old.version));
         let kept = |need: &Need| keep.iter().copied().find(|pin| serves(*pin, need));
         let all_kept: Option<Vec<_>> = self
             .chooser
@@ -165,12 +184,18 @@ impl<'a> Resolver<'a> {
             .iter()
             .map(|need| Some(kept(need)?.0.clone()))
             .collect();
-        if let Some(wheels) = all_kept {
+        if let Some(wheels) = all_kept.filter(|_| remains.is_none()) {
             return Ok(self.merged(wheels));
         }
-        self.chooser.pinned = keep
-            .first()
-            .and_then(|(old, _)| version::parse(&old.version));
+        self.chooser.pinned = match remains {
+            Some(remains) => {
+                (remains.wheel_versions.get(&self.wanted.name).cloned()).unwrap_or_default()
+            }
+            None => keep
+                .iter()
+                .filter_map(|(old, _)| version::parse(&old.version))
+                .collect(),
+        };
         let places = self.places(answers)?;
         let github = match &self.source {
             Publisher::GitHub(github) => Some(github),
@@ -189,15 +214,29 @@ impl<'a> Resolver<'a> {
                 .iter()
                 .copied()
                 .find(|(_, file)| file.filename == wheel.filename);
+            let republished = format!(
+                "{} was republished; `accel-repo lock --update {}` takes the new file",
+                asset.name, wheel.project
+            );
             // A file that is already locked keeps its hash, whatever the server now says.
-            if let Some((old, _)) = same_version.or(same_name) {
+            if let Some((old, _)) = same_version.or(same_name).filter(|_| remains.is_none()) {
                 let same_file = old.urls == asset.urls;
                 if same_file && asset.sha256.as_ref().is_some_and(|new| *new != old.sha256) {
-                    let (file, name) = (&asset.name, &old.name);
-                    warnings.insert(format!("{file} was republished; `accel-repo lock --update {name}` takes the new file"));
+                    warnings.insert(republished);
                 }
                 wheels.push(old.clone());
                 continue;
+            }
+            let notes = self.chooser.notes.get(&wheel.filename);
+            if let Some(fault) = notes.and_then(|notes| notes.fault.as_ref()) {
+                bail!("{fault}");
+            }
+            let mut sha256 = downloads.sha256(asset)?;
+            if let Some((old, _)) = same_name.filter(|(old, _)| old.urls == asset.urls)
+                && remains.is_some_and(|remains| !remains.has(&sha256))
+            {
+                warnings.insert(republished);
+                sha256.clone_from(&old.sha256);
             }
             warnings.extend(offer.unconfirmed_version(&self.chooser.built_for));
             if let Some(reason) = self.chooser.yanked(offer) {
@@ -212,7 +251,7 @@ impl<'a> Resolver<'a> {
                 name: wheel.project.clone(),
                 version,
                 urls: asset.urls.clone(),
-                sha256: downloads.sha256(asset)?,
+                sha256,
                 kind: Kind::Wheel(WheelFile {
                     filename: wheel.filename.clone(),
                     member: offer.member.clone(),
@@ -270,12 +309,19 @@ impl<'a> Resolver<'a> {
         downloads: &mut Downloads,
     ) -> Result<Vec<Offer>> {
         let mut open = |zip: &Asset| Ok(downloads.get(zip)?.path.clone());
-        let mut listing = String::new();
-        for (place, assets) in places {
-            match offer::search(&self.chooser, assets, &mut open)? {
+        let (mut listing, mut near) = (String::new(), None);
+        for (number, (place, assets)) in places.iter().enumerate() {
+            let passed_over = match offer::search(&self.chooser, assets, &mut open)? {
                 Ok(offers) => return Ok(offers),
-                Err(passed_over) => listing += &offer::listing(place, &abridged(passed_over)),
+                Err(passed_over) => passed_over,
+            };
+            near = near.or_else(|| suggest_version(&passed_over, &self.chooser));
+            if number < MAX_PLACES {
+                listing += &offer::listing(place, &abridged(passed_over, &self.chooser));
             }
+        }
+        if places.len() > MAX_PLACES {
+            listing += &format!("\n  and {} more releases", places.len() - MAX_PLACES);
         }
         if places.is_empty() {
             listing += "\n  no release's tag names a version that is allowed";
@@ -284,7 +330,9 @@ impl<'a> Resolver<'a> {
         let needs: Vec<String> = self.chooser.needs.iter().map(Need::to_string).collect();
         Err(with_hint(
             format!("no version has wheels for {}{listing}", needs.join(", ")),
-            format!("change `version`, `python`, `arches` or `{sdk_key}` to what is on offer"),
+            near.unwrap_or_else(|| {
+                format!("change `version`, `python`, `arches` or `{sdk_key}` to what is on offer")
+            }),
         ))
     }
 
@@ -309,36 +357,13 @@ impl<'a> Resolver<'a> {
         });
         releases.sort_by_cached_key(|release| {
             let rank = tagged(release).map(|tagged| {
-                let pinned = chooser
-                    .pinned
-                    .as_ref()
-                    .is_some_and(|pin| same(pin, &tagged));
+                let pinned = chooser.pinned.iter().any(|pin| same(pin, &tagged));
                 (pinned, !tagged.any_prerelease(), tagged)
             });
             Reverse((rank, release.tag.clone()))
         });
         Ok(releases)
     }
-}
-
-/// An index may list thousands of files of versions that were not asked for. Those become one line.
-fn abridged(mut files: PassedOver) -> PassedOver {
-    if files.len() > 40 {
-        let others: Vec<_> = files
-            .extract_if(.., |file| file.1.starts_with(OTHER_VERSION))
-            .collect();
-        let versions = others
-            .iter()
-            .filter_map(|(name, _)| version::parse(name.split('-').nth(1)?));
-        let versions = BTreeSet::from_iter(versions);
-        if !others.is_empty() {
-            files.push((
-                format!("{} files of other versions", others.len()),
-                quoted(versions),
-            ));
-        }
-    }
-    files
 }
 
 fn serves((wheel, file): Pin, need: &Need) -> bool {

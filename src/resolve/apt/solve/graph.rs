@@ -1,16 +1,20 @@
 //! The packages that the search has reached, and what can meet each of their dependencies.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use glob::Pattern;
 
+use super::suppliers::Suppliers;
 use super::{Package, Request};
 use crate::apt::stanza::Provides;
 use crate::apt::{Dependency, Relation, Version};
+use crate::limits::SOLVER_STEPS;
 use crate::report::with_hint;
 use crate::resolve::apt::Catalog;
 use crate::resolve::apt::catalog::Offer;
@@ -32,31 +36,38 @@ pub struct Node<'a> {
     /// The version of this package that apt would take.
     pub best: Id,
     pub pinned: bool,
+    /// The version of this package that is pinned, if it can still be had.
+    pub pin: Option<Id>,
+    /// Sorted by name.
     provides: Provides,
     /// Filled, with `conflicts`, when the node is first tried.
     needs: Option<Rc<[Need]>>,
-    conflicts: Vec<Relation>,
+    pub conflicts: Vec<Relation>,
 }
 
 /// A dependency, and the nodes that would meet it in the order of preference.
 pub struct Need {
     pub dependency: Dependency,
-    pub candidates: Vec<Id>,
+    pub candidates: Rc<[Id]>,
 }
 
 /// Grows as the search asks about nodes.
 pub struct Graph<'a> {
     pub catalog: &'a Catalog,
     pub request: &'a Request,
-    exclude: Vec<Pattern>,
+    excluded_names: HashSet<&'a str>,
+    excluded_globs: Vec<Pattern>,
+    /// [`Request::extra`], by name.
+    stand_ins: HashMap<&'a str, &'a Package>,
     roots: Rc<[Need]>,
     nodes: Vec<Node<'a>>,
-    versions: HashMap<String, Vec<Id>>,
-    suppliers: HashMap<String, Vec<Id>>,
-    /// The tried nodes that have or provide a name.
-    tried_as: HashMap<String, Vec<Id>>,
-    /// The tried nodes that have a conflict with a name.
-    tried_against: HashMap<String, Vec<Id>>,
+    versions: HashMap<String, Range<Id>>,
+    suppliers: HashMap<String, Rc<Suppliers>>,
+    /// By the text of a dependency, which many packages may share.
+    candidates: HashMap<String, Option<Rc<[Id]>>>,
+    /// The work done for this request so far, over all of its searches.
+    steps: Cell<u64>,
+    max_steps: u64,
 }
 
 impl Node<'_> {
@@ -69,12 +80,20 @@ impl Node<'_> {
             .chain(provided)
     }
 
+    /// The versions at which it has or provides `name`.
+    pub fn versions_as(&self, name: &str) -> impl Iterator<Item = Option<&Version>> {
+        let first = (self.provides).partition_point(|(provided, _)| provided.as_str() < name);
+        let provided = self.provides[first..].iter();
+        let provided = provided.take_while(move |(provided, _)| provided == name);
+        let own = (self.name == name).then_some(Some(&self.version));
+        own.into_iter()
+            .chain(provided.map(|(_, version)| version.as_ref()))
+    }
+
     /// A `Provides` with no version meets only a relation with no version.
-    fn meets(&self, relation: &Relation) -> bool {
-        self.identities().any(|(name, version)| {
-            name == relation.name
-                && version.map_or(relation.constraint.is_none(), |v| relation.allows(v))
-        })
+    pub fn meets(&self, relation: &Relation) -> bool {
+        (self.versions_as(&relation.name))
+            .any(|given| given.map_or(relation.constraint.is_none(), |at| relation.allows(at)))
     }
 
     /// The entry of its `Conflicts` or `Breaks` that rules out `other`.
@@ -99,19 +118,26 @@ impl<'a> std::ops::Index<Id> for Graph<'a> {
 
 impl<'a> Graph<'a> {
     pub fn new(catalog: &'a Catalog, request: &'a Request) -> Result<Self> {
-        let pattern = |text: &String| {
+        let is_glob = |text: &&str| text.contains(['*', '?', '[']);
+        let exclude = request.exclude.iter().map(String::as_str);
+        let (globs, names): (Vec<&str>, Vec<&str>) = exclude.partition(is_glob);
+        let stand_ins = request.extra.iter();
+        let pattern = |text: &str| {
             Pattern::new(text).with_context(|| format!("`{text}` in `exclude` is not a glob"))
         };
         let mut graph = Self {
             catalog,
             request,
-            exclude: request.exclude.iter().map(pattern).collect::<Result<_>>()?,
+            excluded_names: names.into_iter().collect(),
+            excluded_globs: globs.into_iter().map(pattern).collect::<Result<_>>()?,
+            stand_ins: stand_ins.map(|package| (&*package.name, package)).collect(),
             roots: Rc::new([]),
             nodes: Vec::new(),
             versions: HashMap::new(),
             suppliers: HashMap::new(),
-            tried_as: HashMap::new(),
-            tried_against: HashMap::new(),
+            candidates: HashMap::new(),
+            steps: Cell::new(0),
+            max_steps: SOLVER_STEPS.get()?,
         };
         let roots = (request.roots.iter()).filter_map(|root| root.for_arch(&request.arch));
         let mut roots = roots.map(|r| graph.root(r)).collect::<Result<Vec<_>>>()?;
@@ -130,21 +156,65 @@ impl<'a> Graph<'a> {
         self.roots.clone()
     }
 
+    /// Counts work against the limit.
+    pub fn spend(&self, steps: usize) {
+        self.steps.set(self.steps.get() + steps as u64);
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.steps.get()
+    }
+
+    pub fn check_limit(&self) -> Result<()> {
+        if self.steps() <= self.max_steps {
+            return Ok(());
+        }
+        let context = "the search for a consistent set of packages is too long";
+        Err(SOLVER_STEPS.exceeded(self.max_steps)).context(context)
+    }
+
     fn root(&mut self, dependency: Dependency) -> Result<Need> {
-        self.need(&dependency, true)?.ok_or_else(|| {
+        let candidates = self.find_candidates(&dependency, true)?.ok_or_else(|| {
             with_hint(
                 format!("`{dependency}` is both asked for and excluded"),
                 "narrow `exclude`, or stop asking for the package",
             )
+        })?;
+        Ok(Need {
+            dependency,
+            candidates,
         })
     }
 
     fn is_excluded(&self, name: &str) -> bool {
-        self.exclude.iter().any(|pattern| pattern.matches(name))
+        self.spend(self.excluded_globs.len());
+        self.excluded_names.contains(name)
+            || self.excluded_globs.iter().any(|glob| glob.matches(name))
     }
 
-    /// `None` if only excluded packages would meet it.
-    fn need(&mut self, dependency: &Dependency, is_root: bool) -> Result<Option<Need>> {
+    /// Whether the relation is for this arch, and for a name that is not excluded.
+    pub fn can_be_met(&self, relation: &Relation) -> bool {
+        relation.is_native(&self.request.arch) && !self.is_excluded(&relation.name)
+    }
+
+    /// A package's dependency; `None` if only excluded packages would meet it.
+    fn need(&mut self, dependency: Dependency) -> Result<Option<Need>> {
+        let text = dependency.to_string();
+        if !self.candidates.contains_key(&text) {
+            let found = self.find_candidates(&dependency, false)?;
+            self.candidates.insert(text.clone(), found);
+        }
+        Ok(self.candidates[&text].clone().map(|candidates| Need {
+            dependency,
+            candidates,
+        }))
+    }
+
+    fn find_candidates(
+        &mut self,
+        dependency: &Dependency,
+        is_root: bool,
+    ) -> Result<Option<Rc<[Id]>>> {
         let mut candidates = Vec::new();
         let mut excluded = false;
         for relation in &dependency.alternatives {
@@ -153,27 +223,26 @@ impl<'a> Graph<'a> {
             } else if relation.is_native(&self.request.arch) {
                 // Someone who names a real package wants that one, not another that provides it.
                 let real = self.versions(&relation.name)?;
-                let pool = if is_root && !real.is_empty() {
-                    real
+                if is_root && !real.is_empty() {
+                    self.spend(real.len());
+                    candidates.extend(real.filter(|id| self[*id].meets(relation)));
                 } else {
-                    self.suppliers(&relation.name)?
-                };
-                candidates.extend(pool.into_iter().filter(|id| self[*id].meets(relation)));
+                    candidates.extend(self.suppliers(&relation.name)?.meeting(relation));
+                }
             }
         }
+        self.spend(dependency.alternatives.len() + candidates.len());
+        self.check_limit()?;
         excluded |= (candidates.iter()).any(|id| self.is_excluded(&self[*id].name));
         let mut seen = HashSet::new();
         candidates.retain(|id| seen.insert(*id) && !self.is_excluded(&self[*id].name));
         // Apt takes a later alternative sooner than a lesser version of an earlier one.
         candidates.sort_by_key(|&id| (!self[id].pinned, !self[id].pinned && self[id].best != id));
-        Ok((!excluded || !candidates.is_empty()).then(|| Need {
-            dependency: dependency.clone(),
-            candidates,
-        }))
+        Ok((!excluded || !candidates.is_empty()).then(|| candidates.into()))
     }
 
     /// The nodes of a real package, best first.
-    fn versions(&mut self, name: &str) -> Result<Vec<Id>> {
+    fn versions(&mut self, name: &str) -> Result<Range<Id>> {
         if let Some(known) = self.versions.get(name) {
             return Ok(known.clone());
         }
@@ -184,19 +253,26 @@ impl<'a> Graph<'a> {
             (offer.version.clone(), provides, Origin::Listed(offer))
         });
         let best = self.nodes.len();
-        for (version, provides, origin) in listed.chain(delisted) {
+        for (version, mut provides, origin) in listed.chain(delisted) {
+            self.spend(1 + provides.len());
+            provides.sort_by(|a, b| a.0.cmp(&b.0));
             self.nodes.push(Node {
                 name: name.to_owned(),
                 pinned: self.request.pins.get(name) == Some(&version),
                 version,
                 origin,
                 best,
+                pin: None,
                 provides,
                 needs: None,
                 conflicts: Vec::new(),
             });
         }
-        let ids: Vec<Id> = (best..self.nodes.len()).collect();
+        let ids = best..self.nodes.len();
+        let pin = ids.clone().find(|id| self[*id].pinned);
+        for node in &mut self.nodes[best..] {
+            node.pin = pin;
+        }
         self.versions.insert(name.to_owned(), ids.clone());
         Ok(ids)
     }
@@ -204,12 +280,12 @@ impl<'a> Graph<'a> {
     /// The stand-in for a pin that is not among `offers`. A lock does not record `Provides`, so
     /// it borrows those of the best version that is listed.
     fn delisted(&self, name: &str, offers: &[Offer]) -> Option<(Version, Provides, Origin<'a>)> {
-        let Request { pins, extra, .. } = self.request;
+        let pins = &self.request.pins;
         let pin = pins.get(name)?;
         if offers.iter().any(|offer| offer.version == *pin) {
             return None;
         }
-        let package = (extra.iter()).find(|p| p.name == name && p.version == *pin)?;
+        let package = *(self.stand_ins.get(name)).filter(|package| package.version == *pin)?;
         let is_settled = |name: &String| pins.contains_key(name) || self.is_excluded(name);
         if !package.depends.iter().all(is_settled) {
             return None;
@@ -224,14 +300,14 @@ impl<'a> Graph<'a> {
     }
 
     /// The versions of `name`, then those of the packages that may provide it, in apt's order.
-    pub fn suppliers(&mut self, name: &str) -> Result<Vec<Id>> {
+    pub fn suppliers(&mut self, name: &str) -> Result<Rc<Suppliers>> {
         if let Some(known) = self.suppliers.get(name) {
             return Ok(known.clone());
         }
         let mut providers = Vec::new();
-        for provider in self.catalog.providers(&self.request.arch, name)? {
+        for provider in self.catalog.providers(&self.request.arch, name) {
             if provider != name {
-                providers.extend(self.versions(&provider)?);
+                providers.extend(self.versions(provider)?);
             }
         }
         // Apt breaks a tie by the place in its cache, which the place in the index comes close to.
@@ -243,9 +319,11 @@ impl<'a> Graph<'a> {
             )),
             Origin::Delisted(_) => None,
         });
-        let ids = [self.versions(name)?, providers].concat();
-        self.suppliers.insert(name.to_owned(), ids.clone());
-        Ok(ids)
+        let ids: Vec<Id> = self.versions(name)?.chain(providers).collect();
+        self.spend(ids.len());
+        let suppliers = Rc::new(Suppliers::new(self, name, ids));
+        self.suppliers.insert(name.to_owned(), suppliers.clone());
+        Ok(suppliers)
     }
 
     /// The node's dependencies, in the order of its stanza.
@@ -254,15 +332,10 @@ impl<'a> Graph<'a> {
             return Ok(needs.clone());
         }
         let (depends, conflicts) = self.relations(id)?;
-        let needs = (depends.iter()).filter_map(|entry| self.need(entry, false).transpose());
+        self.spend(depends.len() + conflicts.len());
+        let needs = (depends.into_iter()).filter_map(|entry| self.need(entry).transpose());
         let needs: Rc<[Need]> = needs.collect::<Result<_>>()?;
         let node = &mut self.nodes[id];
-        for (name, _) in node.identities() {
-            self.tried_as.entry(name.to_owned()).or_default().push(id);
-        }
-        for Relation { name, .. } in &conflicts {
-            self.tried_against.entry(name.clone()).or_default().push(id);
-        }
         node.conflicts = conflicts;
         Ok(node.needs.insert(needs).clone())
     }
@@ -284,22 +357,5 @@ impl<'a> Graph<'a> {
                 Ok((depends.collect(), Vec::new()))
             }
         }
-    }
-
-    /// The tried nodes that pass `filter` and cannot be installed beside this tried one.
-    pub fn rivals(&self, id: Id, filter: impl Fn(Id) -> bool) -> impl Iterator<Item = Id> {
-        let node = &self[id];
-        let names = node.conflicts.iter().map(|relation| &relation.name);
-        let targets = (names.chain([&node.name])).filter_map(|name| self.tried_as.get(name));
-        let objectors = (node.identities()).filter_map(|(name, _)| self.tried_against.get(name));
-        let near = targets.chain(objectors).flatten().copied();
-        near.filter(move |&other| {
-            let rival = &self[other];
-            other != id
-                && filter(other)
-                && (rival.best == node.best
-                    || node.conflict_with(rival).is_some()
-                    || rival.conflict_with(node).is_some())
-        })
     }
 }

@@ -6,13 +6,13 @@
 //! goes back to the latest of them, and never assembles that set again. A lesson that blames no
 //! package proves that there is no solution, and the lessons behind it say why.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use super::chosen::Chosen;
 use super::graph::{Graph, Id, Need};
-use crate::limits::SOLVER_STEPS;
 
 /// Why a candidate cannot be chosen.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl Proof {
 
 pub enum Outcome {
     Solved {
-        chosen: BTreeSet<Id>,
+        chosen: Chosen,
         /// The candidates that were passed over because another version is pinned.
         barred: BTreeSet<Id>,
     },
@@ -85,57 +85,62 @@ struct Choice {
     needs: Rc<[Need]>,
     /// The dependency that it was chosen for.
     cause: Cursor,
+    /// What ruled out each candidate before it. That still holds if this choice is undone.
+    passed_over: Vec<Obstacle>,
 }
 
 struct Search<'s, 'a> {
     graph: &'s mut Graph<'a>,
-    held: &'s BTreeSet<&'a str>,
+    released: &'s Released,
     trail: Vec<Choice>,
-    /// Each chosen package's place in the trail.
-    levels: HashMap<Id, usize>,
+    chosen: Chosen,
+    /// The obstacles already known for the dependency that the search has just gone back to.
+    resumed: Option<Vec<Obstacle>>,
     lessons: Vec<Lesson>,
     /// The numbers of the lessons that a package is a member of.
     lessons_of: HashMap<Id, Vec<usize>>,
     barred: BTreeSet<Id>,
-    steps: u64,
 }
 
-/// Searches without moving the pins of the packages named in `held`.
-pub fn search<'a>(graph: &mut Graph<'a>, held: &BTreeSet<&'a str>) -> Result<Outcome> {
+/// The pins that are mere preferences. The others are held firm.
+pub enum Released {
+    /// The pinned nodes.
+    Only(HashSet<Id>),
+    All,
+}
+
+pub fn search(graph: &mut Graph, released: &Released) -> Result<Outcome> {
     let request = Choice {
         id: None,
         needs: graph.roots(),
         cause: Cursor::default(),
+        passed_over: Vec::new(),
     };
     let search = Search {
         graph,
-        held,
+        released,
         trail: vec![request],
-        levels: HashMap::new(),
+        chosen: Chosen::default(),
+        resumed: None,
         lessons: Vec::new(),
         lessons_of: HashMap::new(),
         barred: BTreeSet::new(),
-        steps: 0,
     };
     search.run()
 }
 
 impl Search<'_, '_> {
     fn run(mut self) -> Result<Outcome> {
-        let max_steps = SOLVER_STEPS.get()?;
         let mut cursor = Cursor::default();
         while let Some(at) = self.next_need(cursor) {
-            if self.steps > max_steps {
-                let context = "the search for a consistent set of packages is too long";
-                return Err(SOLVER_STEPS.exceeded(max_steps)).context(context);
-            }
+            self.graph.check_limit()?;
             match self.meet(at)? {
                 Some(next) => cursor = next,
                 None => return Ok(Outcome::Impossible(Proof(self.lessons))),
             }
         }
         Ok(Outcome::Solved {
-            chosen: self.levels.into_keys().collect(),
+            chosen: self.chosen,
             barred: self.barred,
         })
     }
@@ -143,6 +148,7 @@ impl Search<'_, '_> {
     /// The first dependency at or after the cursor; `None` when the walk is over.
     fn next_need(&self, mut at: Cursor) -> Option<Cursor> {
         while at.need >= self.trail[at.level].needs.len() {
+            self.graph.spend(1);
             at = match self.trail[at.level].cause {
                 // The roots are side by side at the start of the trail.
                 Cursor { level: 0, .. } => {
@@ -164,22 +170,24 @@ impl Search<'_, '_> {
             need: at.need + 1,
             ..at
         };
-        self.steps += 1 + need.candidates.len() as u64;
-        if (need.candidates.iter()).any(|id| self.levels.contains_key(id)) {
-            return Ok(Some(onward));
-        }
-        let mut obstacles = Vec::new();
-        for &id in &need.candidates {
+        self.graph.spend(1);
+        let mut obstacles = match self.resumed.take() {
+            Some(obstacles) => obstacles,
+            None if self.is_met(need, at.level == 0) => return Ok(Some(onward)),
+            None => Vec::new(),
+        };
+        for &id in &need.candidates[obstacles.len()..] {
             if let Some(obstacle) = self.obstacle(id)? {
                 obstacles.push(obstacle);
                 continue;
             }
             let level = self.trail.len();
-            self.levels.insert(id, level);
+            self.chosen.push(self.graph, id);
             self.trail.push(Choice {
                 id: Some(id),
                 needs: self.graph.needs(id)?,
                 cause: at,
+                passed_over: obstacles,
             });
             let inward = Cursor { level, need: 0 };
             return Ok(Some(if at.level == 0 { onward } else { inward }));
@@ -187,24 +195,38 @@ impl Search<'_, '_> {
         Ok(self.learn(at, obstacles))
     }
 
+    fn is_met(&self, need: &Need, is_root: bool) -> bool {
+        if !is_root {
+            let mut suppliers = self.chosen.meeting(self.graph, &need.dependency);
+            return suppliers.next().is_some();
+        }
+        // A provider of its name is no candidate for a root that names a real package.
+        self.graph.spend(need.candidates.len());
+        need.candidates.iter().any(|id| self.chosen.contains(*id))
+    }
+
     fn obstacle(&mut self, id: Id) -> Result<Option<Obstacle>> {
-        let node = &self.graph[id];
-        if !node.pinned && self.held.contains(node.name.as_str()) {
+        self.graph.spend(1);
+        if let (Some(pin), Released::Only(released)) = (self.graph[id].pin, self.released)
+            && pin != id
+            && !released.contains(&pin)
+        {
             self.barred.insert(id);
             return Ok(Some(Obstacle::Pin));
         }
         self.graph.needs(id)?;
-        let is_chosen = |other: Id| self.levels.contains_key(&other);
+        let (graph, chosen) = (&*self.graph, &self.chosen);
+        let rivals = (chosen.conflicting(graph, id)).chain(chosen.version_of(graph, id));
         // Blaming the earliest rival lets the search go furthest back.
-        let rivals = self.graph.rivals(id, is_chosen);
-        if let Some(rival) = rivals.min_by_key(|rival| self.levels[rival]) {
+        if let Some(rival) = rivals.min_by_key(|rival| chosen.level(*rival)) {
             return Ok(Some(Obstacle::Rival(rival)));
         }
         let mut numbers = self.lessons_of.get(&id).into_iter().flatten().rev();
         let completed = numbers.find(|number| {
-            self.steps += 1;
-            let members = &self.lessons[**number].members;
-            members.iter().all(|m| *m == id || is_chosen(*m))
+            self.lessons[**number].members.iter().all(|member| {
+                graph.spend(1);
+                *member == id || chosen.contains(*member)
+            })
         });
         Ok(completed.copied().map(Obstacle::Lesson))
     }
@@ -219,7 +241,9 @@ impl Search<'_, '_> {
                 Obstacle::Pin => {}
                 Obstacle::Rival(rival) => members.extend([rival]),
                 Obstacle::Lesson(number) => {
-                    members.extend(self.lessons[number].members.iter().filter(|m| *m != id));
+                    let earlier = &self.lessons[number].members;
+                    self.graph.spend(earlier.len());
+                    members.extend(earlier.iter().filter(|member| *member != id));
                 }
             }
         }
@@ -227,7 +251,10 @@ impl Search<'_, '_> {
             let numbers = self.lessons_of.entry(*member).or_default();
             numbers.push(self.lessons.len());
         }
-        let latest = members.iter().map(|member| self.levels[member]).max();
+        let latest = members
+            .iter()
+            .map(|member| self.chosen.level(*member))
+            .max();
         self.lessons.push(Lesson {
             members: members.into_iter().collect(),
             owner,
@@ -235,10 +262,12 @@ impl Search<'_, '_> {
             need: at.need,
             obstacles,
         });
-        let undone = self.trail.split_off(latest?);
-        for id in undone.iter().filter_map(|choice| choice.id) {
-            self.levels.remove(&id);
+        let mut undone = self.trail.split_off(latest?);
+        for id in undone.iter().rev().filter_map(|choice| choice.id) {
+            self.chosen.pop(self.graph, id);
         }
-        Some(undone[0].cause)
+        let blamed = undone.swap_remove(0);
+        self.resumed = Some(blamed.passed_over);
+        Some(blamed.cause)
     }
 }
