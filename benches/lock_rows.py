@@ -8,6 +8,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+from benches import lock_growth_rows
 from benches.harness import Contender, Row, run
 from benches.inputs import derived, manifest
 from support.inputs import DEBIAN_KEYRING, debian
@@ -80,4 +81,5 @@ def many_stanzas(scratch: Path) -> list[Contender]:
 ROWS = [
     Row("lock", "Lock six ROCm packages of Debian trixie, with `--no-scan`", against_apt),
     Row("stanzas", "Lock them in an index of 700,000 stanzas", many_stanzas, is_scale=True),
+    *lock_growth_rows.ROWS,
 ]
