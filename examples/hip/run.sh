@@ -23,3 +23,4 @@ trap '"$bazel" shutdown' EXIT
 "$bazel" run //:main
 "$bazel" test //:saxpy_test --test_output=all
 "$bazel" run //:compile_kernel
+"$bazel" build //:layers

@@ -85,7 +85,7 @@ def test_public_symbols():
 
 
 def test_target_keys():
-    keys = set(re.findall(r"^    pub (\w+):", (ROOT / "src/manifest/targets.rs").read_text(), re.MULTILINE))
+    keys = set(re.findall(r"^    pub (\w+):", (ROOT / "src/model/manifest/targets.rs").read_text(), re.MULTILINE))
     assert len(keys) > 20 and keys <= set(re.findall(r"`(\w+)`", (ROOT / "docs/targets.md").read_text()))
 
 
