@@ -1,4 +1,7 @@
-"""Follows the guides. Each snippet starts with a comment that names its file."""
+"""Follows the guides. Each snippet starts with a comment that names its file.
+
+The README and the HIP guide need a real compiler, so tests/hip follows those.
+"""
 
 import json
 import re
@@ -99,12 +102,9 @@ def test_the_neuron_guide(follow, tmp_path):
         assert subprocess.check_output(argv, text=True) == "libnrt version 2.26.42.0, libfabric 122\n"
 
 
-@pytest.mark.parametrize("page", ["../README.md", "targets.md"])
-def test_a_page_with_a_manifest_builds(page, follow):
-    bazel = follow(page, vendors.publish_classic)
+def test_the_page_on_targets_builds(follow):
+    bazel = follow("targets.md", vendors.publish_classic)
     assert "Found 0 targets" not in bazel("build", "//:all").stderr
-    if "main.c" in files_of(page)["BUILD.bazel"]:
-        bazel("run", "//:main")
 
 
 def test_the_migration_guide_builds(bazel7, tool, serve):

@@ -107,7 +107,7 @@ def code_objects(bundle):
     return found
 
 
-def registered(program, gfx):
+def registered(program, gfx, loader=()):
     """Starts a program, and returns the kernels and variables that it registers, as one set for each module.
 
     Each must be in the bundle that it is registered with, for exactly these targets.
@@ -116,7 +116,9 @@ def registered(program, gfx):
         spy = Path(folder, "libspy.so")
         spy.write_bytes(library("libspy.so", SPY))
         env = {"LD_PRELOAD": str(spy)}
-        output = subprocess.run([program], env=env, cwd=folder, check=True, capture_output=True, text=True).stdout
+        output = subprocess.run(
+            [*loader, program], env=env, cwd=folder, check=True, capture_output=True, text=True
+        ).stdout
         modules = {}
         for module, name in re.findall(r"^registered (\d+) (\S+)", output, re.MULTILINE):
             modules.setdefault(module, set()).add(name)
@@ -126,3 +128,18 @@ def registered(program, gfx):
             for target, code in objects.items():
                 assert names <= defined_symbols(code), target
     return sorted(modules.values(), key=sorted)
+
+
+# With `rdc`: a device function and a device variable, and a kernel in another file that uses both.
+MATH = """#include <hip/hip_runtime.h>
+__device__ float bias;
+__device__ float shift(float x) { return x + bias; }
+void Math() {}
+"""
+
+
+def user_of_math(kernel):
+    return f"""#include <hip/hip_runtime.h>
+__device__ float shift(float x);
+extern "C" __global__ void {kernel}(float* x) {{ *x = shift(*x); }}
+"""

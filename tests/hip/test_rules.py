@@ -1,0 +1,185 @@
+"""The HIP rules on bookworm's real compiler. The tests share one output base, so it is fetched once."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from support import hip
+from support.docs import snippet
+from support.tool import TOOL
+
+GFX = ["gfx90a"]
+full = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="slow; set RULES_ACCEL_FULL=1")
+
+
+@pytest.fixture
+def workspace(real_bazel, tmp_path_factory):
+    hip.lock(real_bazel, hip.manifest("bookworm", GFX), tmp_path_factory)
+    real_bazel.module(hip.INSTALL + hip.REGISTER)
+    return real_bazel
+
+
+def write(bazel, build, **files):
+    """A keyword such as `a_hip` is the file `a.hip`."""
+    bazel.write("BUILD.bazel", hip.LOADS + build)
+    for name, text in files.items():
+        bazel.write(".".join(name.rsplit("_", 1)), text)
+
+
+def compiled(result):
+    """The sources that a build with `--subcommands` gave to the HIP compiler."""
+    lines = [line for line in result.stderr.splitlines() if line.startswith("SUBCOMMAND") and " for gfx" in line]
+    return sorted(line.split("Compiling ")[1].split()[0] for line in lines)
+
+
+def actions(bazel, target, *flags):
+    return json.loads(bazel("aquery", f'mnemonic("HipCompile", {target})', "--output=jsonproto", *flags).stdout)
+
+
+def inputs(graph):
+    """The paths of all the inputs in an action graph."""
+    fragments = {fragment["id"]: fragment for fragment in graph["pathFragments"]}
+
+    def path(number):
+        fragment = fragments[number]
+        return os.path.join(path(fragment["parentId"]) if "parentId" in fragment else "", fragment["label"])
+
+    used = {number for files in graph["depSetOfFiles"] for number in files.get("directArtifactIds", [])}
+    return [path(artifact["pathFragmentId"]) for artifact in graph["artifacts"] if artifact["id"] in used]
+
+
+MIXED = """
+cc_library(name = "below", srcs = ["below.cc"], hdrs = ["inc/below.h", "inc/idle.h"], includes = ["inc"], defines = ["FROM_BELOW=2"])
+hip_library(
+    name = "kernels",
+    srcs = ["kernel.cu", "device_only.h"],
+    hdrs = ["api/kernels.h"],
+    includes = ["api"],
+    defines = ["FROM_KERNELS=3"],
+    local_defines = ["PRIVATE=4"],
+    copts = ["-DCOPT=5 -DMODE=$(COMPILATION_MODE)"],
+    deps = [":below"],
+)
+cc_library(name = "above", srcs = ["above.cc"], deps = [":kernels"])
+cc_binary(name = "main", srcs = ["main.cc"], deps = [":above"])
+"""
+KERNEL = """
+#include <hip/hip_runtime.h>
+#include <below.h>
+#include <kernels.h>
+#ifdef __HIP_DEVICE_COMPILE__
+#include "device_only.h"
+#endif
+extern "C" __global__ void scale(int* x) { *x *= FROM_BELOW * PRIVATE; }
+#define TEXT(x) #x
+#define VALUE(x) TEXT(x)
+std::string Describe() {
+  std::string text = Below() + " " VALUE(MODE) " " + std::to_string(FROM_BELOW * PRIVATE * COPT);
+#ifdef NDEBUG
+  text += " NDEBUG";
+#endif
+  return text + " " + std::to_string(__GLIBCXX__);
+}
+"""
+ABOVE = """
+#include <kernels.h>
+#include <iostream>
+#ifdef PRIVATE
+#error a local define leaked
+#endif
+void Above() { std::cout << Describe() << " " << FROM_KERNELS << " " << __GLIBCXX__ << std::endl; }
+"""
+
+
+def write_mixed(bazel, more=""):
+    write(bazel, MIXED + more, kernel_cu=KERNEL, above_cc=ABOVE, device_only_h="")
+    bazel.write("main.cc", "void Above(); int main() { Above(); }")
+    bazel.write("below.cc", '#include <below.h>\nstd::string Below() { return "below"; }')
+    bazel.write("inc/below.h", "#include <string>\nstd::string Below();")
+    bazel.write("inc/idle.h", "")
+    bazel.write("api/kernels.h", "#include <string>\nstd::string Describe();")
+
+
+def test_a_hip_library_between_cc_libraries(workspace):
+    write_mixed(workspace)
+    *words, ours, define, theirs = workspace("run", "//:main").stdout.split()
+    assert (words, define) == (["below", "fastbuild", "40"], "3")
+    assert ours == theirs, "the two compilers read different C++ libraries"
+    assert hip.registered(workspace.workspace / "bazel-bin/main", GFX) == [{"scale"}]
+
+    workspace.write("below.cc", '#include <below.h>\nstd::string Below() { return "edited"; }')
+    workspace.write("inc/idle.h", "// The kernel does not include this.")
+    again = workspace("run", "//:main", "--subcommands")
+    assert again.stdout.startswith("edited") and compiled(again) == []
+    workspace.write("device_only.h", "#error only the device side includes this")
+    assert "only the device side includes this" in workspace.fails("build", "//:main")
+
+    execroot = workspace.output_base / "execroot/_main"
+    paths = inputs(actions(workspace, "//:kernels"))
+    compiler = [path for path in paths if "hip_compiler" in path]
+    assert not [path for path in set(paths) - set(compiler) if ".so" in path or "/runtime/" in path]
+    assert 150 << 20 < sum((execroot / path).stat().st_size for path in paths) < 400 << 20
+    root = (execroot / next(path for path in compiler if path.endswith("bin/clang"))).parents[1]
+    subprocess.run([TOOL, "check", root], check=True)
+
+    # Without a sandbox the header is there to be read.
+    workspace.write("device_only.h", '#include "stray.h"')
+    workspace.write("stray.h", "")
+    message = workspace.fails("build", "//:kernels", "--spawn_strategy=local")
+    assert "undeclared inclusion" in message and "kernel.cu includes `stray.h`" in message
+
+    def targets(*flags):
+        (action,) = actions(workspace, "//:kernels", *flags)["actions"]
+        return [word.split("=")[1] for word in action["arguments"] if word.startswith("--offload-arch")]
+
+    flag = "--@rules_accel//bazel:gfx=gfx908,gfx1030"
+    assert targets(flag) == ["gfx1030", "gfx908"]
+    workspace.write("BUILD.bazel", hip.LOADS + MIXED.replace("copts =", 'gfx = ["gfx906:xnack-"], copts ='))
+    assert targets(flag) == ["gfx906:xnack-"]
+    workspace.write("BUILD.bazel", hip.LOADS + MIXED.replace("copts =", 'gfx = ["gfx942"], copts ='))
+    message = workspace.fails("build", "//:kernels")
+    assert "`gfx942`, from its `gfx` attribute" in message and "clang 15" in message and "gfx90a, gfx90c" in message
+
+    write(
+        workspace,
+        """
+hip_library(name = "math", srcs = ["math.hip"], rdc = True)
+cc_library(name = "between", deps = [":math"])
+hip_library(name = "solver", srcs = ["solver.cpp"], rdc = True, alwayslink = True, deps = [":between"])
+cc_binary(name = "linked", srcs = ["linked.cc"], deps = [":math", ":solver"])
+hip_code_object(name = "module", deps = [":solver"])
+""",
+        math_hip=hip.MATH,
+        solver_cpp=hip.user_of_math("solve"),
+        linked_cc="void Math(); int main() { Math(); }",
+    )
+    workspace("build", "//:linked", "//:module")
+    assert hip.registered(workspace.workspace / "bazel-bin/linked", GFX) == [{"bias", "solve"}]
+    ((target, code),) = hip.code_objects((workspace.workspace / "bazel-bin/module.co").read_bytes()).items()
+    assert target == "gfx90a" and {"bias", "solve", "solve.kd"} <= hip.defined_symbols(code)
+
+
+@full
+def test_modes_and_shared_libraries(workspace):
+    write_mixed(
+        workspace, 'cc_binary(name = "libkernels.so", linkshared = True, srcs = ["above.cc"], deps = [":kernels"])'
+    )
+    program = workspace.workspace / "bazel-bin/main"
+    assert "below opt 40 NDEBUG" in workspace("run", "-c", "opt", "//:main").stdout
+    assert hip.registered(program, GFX) == [{"scale"}]
+    workspace("build", "-c", "opt", "//:libkernels.so")
+    assert b"__CLANG_OFFLOAD_BUNDLE__" in program.with_name("libkernels.so").read_bytes()
+    assert "below dbg 40 2" in workspace("run", "-c", "dbg", "//:main").stdout
+    lines = subprocess.check_output(["llvm-dwarfdump", "--show-sources", program], text=True)
+    assert "kernel.cu" in lines
+    # A program links only if both compilers were told of the old ABI.
+    assert "below fastbuild" in workspace("run", "--cxxopt=-D_GLIBCXX_USE_CXX11_ABI=0", "//:main").stdout
+
+
+def test_the_readme(workspace):
+    for name in ["BUILD.bazel", "twice.hip"]:
+        workspace.write(name, snippet("../README.md", f" {name}\n"))
+    assert "HIP says hip" in workspace("run", "//:main").stdout
+    assert hip.registered(workspace.workspace / "bazel-bin/main", GFX) == [{"_Z5twicePf"}]
