@@ -53,12 +53,17 @@ def _options(flags):
             options[-1].append(flag)
         else:
             options.append([flag])
-        is_value = not is_value and (flag in _FOLDERS + _FILES + _MACROS or flag in _WITH_FOREIGN_VALUE)
+        is_value = not is_value and (flag in _FOLDERS + _FILES + _MACROS or flag in _WITH_FOREIGN_VALUE + ["-isystem"])
     return options
 
 def without_own_folders(flags):
     """The flags but for those that name the build's own headers, which must not pass for the system's."""
     return [word for option in _options(flags) if not option[0].startswith(_FOLDERS + _FILES) for word in option]
+
+def own_system_folders(flags):
+    """The `-isystem` flags for folders of the workspace. Others reach clang through the C++ compiler's search path."""
+    joined = ["".join(option) for option in _options(flags)]
+    return [flag for flag in joined if flag.startswith("-isystem") and not flag.startswith("-isystem/")]
 
 def inherited_flags(flags, mode):
     """Translates the command line of a C++ compile.

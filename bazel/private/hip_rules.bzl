@@ -3,6 +3,7 @@
 load("@rules_cc//cc:find_cc_toolchain.bzl", "find_cc_toolchain", "use_cc_toolchain")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load("@rules_cc//cc/common:cc_shared_library_hint_info.bzl", "CcSharedLibraryHintInfo")
 load(":hip_actions.bzl", "HIP_TOOLCHAIN_TYPE", "RELOCATABLE", "compile_sources", "link_device_code")
 load(":hip_gfx.bzl", "GfxInfo", "choose_gfx")
 
@@ -60,7 +61,7 @@ def _compile(ctx, relocatable):
             cc_toolchain = cc_toolchain,
             requested_features = ctx.features,
             # The C++ compiler cannot read a header that has device code.
-            unsupported_features = ctx.disabled_features + ["header_modules", "module_maps", "parse_headers"],
+            unsupported_features = ctx.disabled_features + ["header_modules", "parse_headers"],
         ),
     }
     deps = [dep[CcInfo] for dep in ctx.attr.deps] + [toolchain.runtime]
@@ -78,7 +79,7 @@ def _compile(ctx, relocatable):
         compilation_contexts = [dep.compilation_context for dep in deps],
         **cc
     )
-    gfx = choose_gfx(ctx, toolchain)
+    gfx = choose_gfx(ctx, toolchain) if srcs or relocatable else []
     copts = ["-D" + define for define in _expand(ctx, "local_defines")] + _expand(ctx, "copts")
     further_inputs = ctx.files.additional_compiler_inputs
     objects = compile_sources(ctx, toolchain, srcs, context, further_inputs, gfx, copts, relocatable)
@@ -136,6 +137,8 @@ def _hip_library_impl(ctx):
         DefaultInfo(files = depset([library.pic_static_library or library.static_library for library in libraries]), runfiles = runfiles),
         OutputGroupInfo(_validation = compiled.toolchain.runtime_validations, compilation_outputs = depset(compiled.objects)),
         cc_common.merge_cc_infos(direct_cc_infos = [own], cc_infos = compiled.deps),
+        # cc_shared_library links only what it can reach through attributes, which the HIP runtime is not in.
+        CcSharedLibraryHintInfo(attributes = ["deps"], owners = [ctx.label] + compiled.toolchain.runtime_owners),
     ]
 
 def _hip_code_object_impl(ctx):

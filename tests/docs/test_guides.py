@@ -89,7 +89,8 @@ def test_the_neuron_guide(follow, tmp_path):
     bazel("build", "//:pjrt")
     bundle = shipped(bazel, tmp_path)
     assert f"{bundle}/lib/libnrt.so.1" in load(bundle / "lib/libneuronpjrt.so")[1]
-    hints = json.loads(bazel("run", "@neuron//:check", "--", "--json").stdout)["hints"]
+    said = bazel("run", "@neuron//:check", "--", "--json").stdout
+    hints = json.loads(said[said.index("{\n") :])["hints"]
     assert [(hint["file"], hint["need"]) for hint in hints] == [("lib/libnccom-net.so", "libfabric.so.1")]
 
     # The loader says where it looks for libfabric, whether or not this machine lets a test mount a folder there.

@@ -26,9 +26,7 @@ def debian_like(folder):
     apt.add("clang-17", depends="libllvm17, libclang-common-17-dev, libstdc++-12-dev | libstdc++-13-dev")
     apt.add("libamdhip64-dev", depends="libamdhip64-5").add("libamdhip64-5", depends="libllvm17")
     apt.add("script", depends="perl").add("clang-19")
-    for (
-        name
-    ) in "lld-17 llvm-17 rocm-device-libs-17 libllvm17 libclang-common-17-dev perl file libstdc++-12-dev".split():
+    for name in sorted(PARTS - {"clang-17", "libamdhip64-dev"} | {"libllvm17", "perl", "file", "libstdc++-12-dev"}):
         apt.add(name)
     return apt.publish()
 

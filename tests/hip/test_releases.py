@@ -100,6 +100,8 @@ def test_a_release_that_is_newer_than_the_host(bazel, tmp_path_factory, suite, g
     module = (out / "module.co").read_bytes()
     assert module.startswith(magic) and set(hip.code_objects(module)) == set(gfx)
     assert all({"alone", "solve", "bias"} <= hip.defined_symbols(code) for code in hip.code_objects(module).values())
+    files = (path for path in compiler_folder(bazel).rglob("*") if path.is_file())
+    assert sum(path.stat().st_size for path in files) < 300 << 20
     assert "device_variables_of_math" in bazel.fails("build", "//:diamond")
     assert f"is compiled for {gfx[1]}, but its dependency" in bazel.fails("build", "//:wide")
 

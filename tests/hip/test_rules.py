@@ -161,16 +161,25 @@ hip_code_object(name = "module", deps = [":solver"])
     assert target == "gfx90a" and {"bias", "solve", "solve.kd"} <= hip.defined_symbols(code)
 
 
+SHARED = """
+load("@rules_cc//cc:cc_shared_library.bzl", "cc_shared_library")
+cc_binary(name = "libkernels.so", linkshared = True, srcs = ["above.cc"], deps = [":kernels"])
+cc_shared_library(name = "shared", deps = [":above"])
+cc_binary(name = "dynamic", srcs = ["main.cc"], linkstatic = False, deps = [":above"])
+"""
+
+
 @full
 def test_modes_and_shared_libraries(workspace):
-    write_mixed(
-        workspace, 'cc_binary(name = "libkernels.so", linkshared = True, srcs = ["above.cc"], deps = [":kernels"])'
-    )
+    write_mixed(workspace, SHARED)
     program = workspace.workspace / "bazel-bin/main"
     assert "below opt 40 NDEBUG" in workspace("run", "-c", "opt", "//:main").stdout
     assert hip.registered(program, GFX) == [{"scale"}]
-    workspace("build", "-c", "opt", "//:libkernels.so")
-    assert b"__CLANG_OFFLOAD_BUNDLE__" in program.with_name("libkernels.so").read_bytes()
+    workspace("build", "-c", "opt", "//:libkernels.so", "//:shared")
+    for name in ["libkernels.so", "libshared.so"]:
+        assert b"__CLANG_OFFLOAD_BUNDLE__" in program.with_name(name).read_bytes()
+        assert "libamdhip64" in subprocess.check_output(["readelf", "-d", program.with_name(name)], text=True)
+    assert "below opt" in workspace("run", "-c", "opt", "//:dynamic").stdout
     assert "below dbg 40 2" in workspace("run", "-c", "dbg", "//:main").stdout
     lines = subprocess.check_output(["llvm-dwarfdump", "--show-sources", program], text=True)
     assert "kernel.cu" in lines

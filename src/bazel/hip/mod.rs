@@ -25,6 +25,9 @@ fn command(words: &[OsString]) -> Result<Command> {
 /// Runs the compiler, which prints its own diagnostics.
 fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
+    // clang leaves folders behind for each GPU.
+    let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
+    command.env("TMPDIR", scratch.path());
     let status = (command.status()).with_context(|| format!("cannot start {program}"))?;
     match status.success() {
         true => Ok(()),

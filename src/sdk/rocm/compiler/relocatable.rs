@@ -138,7 +138,7 @@ pub fn assembly(bundle: &str, objects: &[(&str, Relocatable)]) -> String {
         .map(|(owner, _)| *owner)
         .collect::<BTreeSet<_>>()
     {
-        let owner = owner.trim_start_matches(['@', '/']);
+        let owner = owner.trim_start_matches(['@', '/', ':']);
         let owner = owner.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let name =
             format!("device_variables_of_{owner}__need_one_rdc_hip_library_above_all_their_users");
