@@ -1,6 +1,6 @@
 """Whole bundles: a hub's, a user's extension of it, and their check."""
 
-load(":bundle_parts.bzl", "HUB_FOLDER", "PartsInfo", "path_in_repository")
+load(":bundle_parts.bzl", "HUB_FOLDER", "PartsInfo", "gather_parts", "path_in_repository")
 load(":launchers.bzl", "script", "shell_quote")
 load(":patchelf.bzl", "patch")
 load(":runtime_info.bzl", "RuntimeInfo", "join", "runtime_dir", "runtime_info", "runtime_variables")
@@ -31,20 +31,22 @@ def _bundle_providers(ctx, folder, parts, arch, lock, check, user_paths = []):
     ]
 
 def _hub_bundle_impl(ctx):
-    files = {}
-    for dep in ctx.attr.deps:
-        for path, file in dep[PartsInfo].files.items():
+    files, keys = {}, []
+    for part_files, part_keys in gather_parts(ctx.attr.deps).to_list():
+        keys.extend(part_keys)
+        for path, file in part_files:
             if files.setdefault(path, file) != file:
                 fail("Two packages disagree on {} in the bundle: {} and {}. ".format(path, files[path].owner, file.owner) +
                      "Put one of them in the manifest's `exclude`.")
-    parts = PartsInfo(files = files, keys = [key for dep in ctx.attr.deps for key in dep[PartsInfo].keys])
+    parts = PartsInfo(files = files, keys = keys)
     return _bundle_providers(ctx, HUB_FOLDER, parts, ctx.attr.arch, ctx.file.lock, files and not ctx.attr.skip_check)
 
 hub_bundle = rule(
     implementation = _hub_bundle_impl,
     attrs = {
         "arch": attr.string(mandatory = True),
-        "deps": attr.label_list(providers = [PartsInfo]),
+        "deps": attr.label_list(),
+        "is_partial": attr.bool(doc = "Whether it holds only one library's or program's share of the runtime."),
         "lock": attr.label(allow_single_file = True, mandatory = True),
         "skip_check": attr.bool(),
     },

@@ -15,6 +15,24 @@ PartsInfo = provider(
     },
 )
 
+_GroupInfo = provider(
+    doc = "Parts with all that they need.",
+    fields = {"parts": "A depset of `(items of PartsInfo.files, PartsInfo.keys)`, as tuples."},
+)
+
+def gather_parts(deps):
+    """The parts of groups, single parts and whole bundles, as the depset that `_GroupInfo` holds."""
+    single = [dep[PartsInfo] for dep in deps if _GroupInfo not in dep]
+    return depset(
+        [(tuple(part.files.items()), tuple(part.keys)) for part in single],
+        transitive = [dep[_GroupInfo].parts for dep in deps if _GroupInfo in dep],
+    )
+
+def _bundle_group_impl(ctx):
+    return [_GroupInfo(parts = gather_parts(ctx.attr.deps))]
+
+bundle_group = rule(implementation = _bundle_group_impl, attrs = {"deps": attr.label_list()})
+
 def path_in_repository(file):
     """A file's path below the root of its repository."""
     return file.short_path.split("/", 2)[2] if file.short_path.startswith("../") else file.short_path
@@ -38,6 +56,8 @@ def _bundle_library_impl(ctx):
         _one_copy(ctx, path, ctx.files.srcs),
         out,
         add_needed = ctx.attr.add_needed,
+        clear_execstack = ctx.attr.clear_execstack,
+        gfx = ctx.attr.gfx,
         rename_symbol = ctx.attr.rename_symbols,
         replace_needed = ctx.attr.replace_needed,
         set_rpath = ctx.attr.rpath,
@@ -53,6 +73,8 @@ bundle_library = rule(
     implementation = _bundle_library_impl,
     attrs = _SHARED_ATTRS | {
         "add_needed": attr.string_list(),
+        "clear_execstack": attr.bool(),
+        "gfx": attr.string_list(doc = "The GPU targets to keep device code for. Empty keeps all."),
         "rename_symbols": attr.string_dict(),
         "replace_needed": attr.string_dict(),
         "rpath": attr.string(),
@@ -71,7 +93,10 @@ def _bundle_files_impl(ctx):
     for path, claimants in claims.items():
         if path not in ctx.attr.exclude:
             files[path] = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
-            ctx.actions.symlink(output = files[path], target_file = _one_copy(ctx, path, claimants))
+            if claimants[0] in ctx.files.programs:
+                patch(ctx, _one_copy(ctx, path, claimants), files[path], set_rpath = "$ORIGIN:$ORIGIN/{}lib".format("../" * path.count("/")))
+            else:
+                ctx.actions.symlink(output = files[path], target_file = _one_copy(ctx, path, claimants))
     return _providers(ctx, files)
 
 bundle_files = rule(
@@ -79,6 +104,7 @@ bundle_files = rule(
     attrs = _SHARED_ATTRS | {
         "exclude": attr.string_list(doc = "Paths in the bundle that another target writes."),
         "path": attr.string(doc = "Where each root goes in the bundle."),
+        "programs": attr.label_list(doc = "Those of `srcs` that need a search path.", allow_files = True),
         "roots": attr.string_list(doc = "The folders or files, in their repositories, that `srcs` are at or under."),
     },
     toolchains = [TOOLCHAIN_TYPE],

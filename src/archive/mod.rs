@@ -71,6 +71,22 @@ pub fn unpack(archive: &Path, out: &Path, options: &Options) -> Result<Unpacked>
         .with_context(|| format!("cannot unpack {}", archive.display()))
 }
 
+/// Refuses a prefix that no member is under, as [`unpack`] would, but writes nothing.
+pub fn check_prefix(archive: &Path, strip_prefix: &str) -> Result<()> {
+    let mut paths = Vec::new();
+    visit(archive, &mut |member, _| {
+        paths.push(member.path.clone());
+        Ok(())
+    })?;
+    let options = Options {
+        strip_prefix,
+        ..Options::default()
+    };
+    select::Selection::new(&options)?
+        .review(paths.iter().map(String::as_str))
+        .map(drop)
+}
+
 /// Streams the members of a deb's payload, a tarball or a zip, writing nothing.
 ///
 /// `each` may read as little of a member as it likes. What it read is known to be sound only

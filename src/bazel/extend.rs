@@ -12,9 +12,9 @@ use super::package_repository;
 use crate::model::Lock;
 use crate::path::{base_name, below};
 use crate::report::with_hint;
-use crate::runtime::host::Host;
+
 use crate::runtime::{Catalog, PackagePath, Part, Plan};
-use crate::{elf, file, sdk};
+use crate::{elf, file, gpu, sdk};
 
 /// Files of different packages that claim one path in the bundle.
 #[derive(Deserialize)]
@@ -98,12 +98,13 @@ impl Extend {
         files.collect()
     }
 
-    fn write(&self, part: &Part) -> Result<()> {
+    fn write(&self, part: &Part, gpus: &[String]) -> Result<()> {
         match part {
-            Part::Library {
+            Part::Linked {
                 path,
                 sources,
                 edits,
+                ..
             } => {
                 let files = sources.iter().flat_map(|source| self.files(*source));
                 let file =
@@ -114,20 +115,22 @@ impl Extend {
                     ..edits.clone()
                 };
                 make_parent(&self.out.join(path))?;
-                elf::patch(file, &self.out.join(path), &edits).map(drop)
+                gpu::patch(file, &self.out.join(path), &edits, gpus).map(drop)
             }
+            // Only `programs` asks for one, so the outer bundle has it.
+            Part::Static { .. } => Ok(()),
             Part::Stub { path, stub } => write(&self.out.join(path), &stub.to_bytes()?),
             Part::Data {
                 path,
                 sources,
-                plugins,
+                linked,
             } => {
                 let mut claims: BTreeMap<String, Vec<&Path>> = BTreeMap::new();
                 for (inner, file) in sources.iter().flat_map(|source| self.files(*source)) {
                     let path = format!("{path}/{inner}").trim_end_matches('/').to_owned();
                     claims.entry(path).or_default().push(file);
                 }
-                claims.retain(|path, _| !plugins.contains(path));
+                claims.retain(|path, _| !linked.contains(path));
                 claims.iter().try_for_each(|(to, files)| {
                     copy(first_if_identical(to, files)?, &self.out.join(to))
                 })
@@ -139,10 +142,9 @@ impl Extend {
 /// Writes the nested bundle, and a list of its entries, which may be empty.
 pub fn extend(request: Extend) -> Result<()> {
     let lock = Lock::load(&request.lock)?.context("the hub's lock is empty")?;
-    let runtime = lock.manifest.clone().unwrap_or_default().runtime;
-    let rules = sdk::rules(&runtime);
-    let catalog = Catalog::new(&lock, &request.arch, &Host::of(&runtime), &rules)
-        .context("the lock is not scanned")?;
+    let manifest = lock.manifest.clone().unwrap_or_default();
+    let rules = sdk::rules(&manifest.runtime);
+    let catalog = Catalog::new(&lock, &request.arch, &rules).context("the lock is not scanned")?;
     let plan = Plan::new(catalog, &request.arch)?;
     let mut start = Vec::new();
     for src in &request.srcs {
@@ -158,5 +160,5 @@ pub fn extend(request: Extend) -> Result<()> {
     let list: String = lacking.iter().map(|key| format!("{key}\n")).collect();
     write(&request.out.join("added.txt"), list.as_bytes())?;
     let mut parts = plan.parts().filter(|(key, _)| lacking.contains(*key));
-    parts.try_for_each(|(_, part)| request.write(part))
+    parts.try_for_each(|(_, part)| request.write(part, manifest.prune_to()))
 }

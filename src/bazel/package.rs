@@ -1,6 +1,7 @@
 //! The BUILD file of one package's repository: every target that needs its list of files.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -39,6 +40,11 @@ pub fn data_target(to: &str) -> String {
     format!("_data/{to}")
 }
 
+/// The target that holds the dynamically linked programs among that data.
+pub fn data_programs_target(to: &str) -> String {
+    format!("_data_programs/{to}")
+}
+
 /// The target behind one of [`DEFAULT_TARGETS`], under a name that no file of a package has.
 pub fn default_target(name: &str) -> String {
     format!("_default/{name}")
@@ -51,6 +57,12 @@ fn labels<'a>(files: impl IntoIterator<Item = &'a str>) -> Value {
 
 fn filegroup<'a>(name: &str, files: impl IntoIterator<Item = &'a str>) -> Target {
     Target::native("filegroup", name).attr("srcs", labels(files))
+}
+
+fn is_linked_program(path: &str) -> Result<bool> {
+    let is_executable = std::fs::metadata(path)?.permissions().mode() & 0o100 != 0;
+    Ok(is_executable
+        && crate::elf::scan(&mut std::fs::File::open(path)?)?.is_some_and(|file| file.is_program))
 }
 
 struct Writer<'a> {
@@ -117,7 +129,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Every rule gets a target, since pruning can empty a folder that the lock names.
-    fn add_data(&mut self) {
+    fn add_data(&mut self) -> Result<()> {
         let mut data: BTreeMap<&str, Vec<&str>> = self
             .rules
             .data
@@ -130,8 +142,19 @@ impl<'a> Writer<'a> {
             }
         }
         for (to, files) in data {
+            let mut programs = Vec::new();
+            for file in &files {
+                programs.extend(
+                    is_linked_program(file)
+                        .with_context(|| format!("cannot read {file}"))?
+                        .then_some(*file),
+                );
+            }
+            self.build
+                .push(filegroup(&data_programs_target(to), programs));
             self.build.push(filegroup(&data_target(to), files));
         }
+        Ok(())
     }
 
     fn find_all(&self, patterns: &[String]) -> Result<Vec<&'a str>> {
@@ -170,6 +193,33 @@ impl<'a> Writer<'a> {
         Ok(filegroup(name, files))
     }
 
+    /// Warnings for the values whose matching nothing is no error.
+    fn unmatched_values(&self, declared: &targets::Package) -> Result<Vec<String>> {
+        let mut unmatched = Vec::new();
+        for pattern in declared.filegroup.values().flat_map(|group| &group.exclude) {
+            unmatched.extend(
+                self.listing
+                    .search(pattern)?
+                    .is_empty()
+                    .then_some(("exclude", pattern)),
+            );
+        }
+        let folders = declared
+            .cc_library
+            .values()
+            .flat_map(|library| &library.includes);
+        unmatched.extend(
+            folders
+                .filter(|folder| !Path::new(".").join(folder).is_dir())
+                .map(|folder| ("includes", folder)),
+        );
+        let package = &self.request.package;
+        let warning = |(key, value)| {
+            format!("`{value}` in `{key}` of [package.{package}] matches nothing in the package")
+        };
+        Ok(unmatched.into_iter().map(warning).collect())
+    }
+
     fn add_declared(&mut self, declared: &targets::Package) -> Result<()> {
         for name in declared.names() {
             let private = declared_target(name);
@@ -196,14 +246,16 @@ pub fn answer(request: Request) -> Result<Reply> {
         rules: &sdk::rules(&request.runtime),
         build: BuildFile::default(),
     };
+    let mut reply = Reply::default();
     writer.add_defaults();
     match &request.declared {
         Some(declared) => {
-            writer.add_data();
+            writer.add_data()?;
             writer.add_declared(declared)?;
+            reply.warnings = writer.unmatched_values(declared)?;
         }
         None => writer.add_public_names(),
     }
     writer.build.write(Path::new("."))?;
-    Ok(Reply::default())
+    Ok(reply)
 }

@@ -11,7 +11,7 @@ pub struct Arch<'a> {
     pub debian: &'a str,
     /// The name in a wheel's platform tag, which is also the kernel's.
     pub wheel: &'a str,
-    /// The name under `@platforms//cpu`.
+    /// The name under `@platforms//cpu`; empty if the oldest version that we support has none.
     pub bazel: &'a str,
     /// `None` if a runtime cannot be built for it.
     pub cpu: Option<Cpu>,
@@ -29,11 +29,11 @@ const fn row<'a>([debian, wheel, bazel]: [&'a str; 3], cpu: Option<Cpu>) -> Arch
 const ARCHES: [Arch; 10] = [
     row(["amd64", "x86_64", "x86_64"], Some(Cpu::X86_64)),
     row(["arm64", "aarch64", "aarch64"], Some(Cpu::Aarch64)),
-    row(["armel"; 3], None),
+    row(["armel", "armel", "aarch32"], None),
     row(["armhf", "armv7l", "armv7"], None),
     row(["i386", "i686", "x86_32"], None),
-    row(["loong64"; 3], None),
-    row(["mips64el"; 3], None),
+    row(["loong64", "loongarch64", ""], None),
+    row(["mips64el", "mips64el", "mips64"], None),
     row(["ppc64el", "ppc64le", "ppc64le"], None),
     row(["riscv64"; 3], None),
     row(["s390x"; 3], None),

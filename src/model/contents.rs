@@ -15,6 +15,12 @@ pub struct Contents {
     pub libraries: Vec<Library>,
     #[serde(skip_serializing_if = "is_default")]
     pub programs: Vec<Program>,
+    /// The names in its `bin` folders, each with the executable file that it is or leads to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub commands: BTreeMap<String, String>,
+    /// Files that are named and placed as libraries, but that no loader or linker could read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub damaged: BTreeSet<String>,
     /// Other names in its library folders, each with the name it stands for, which may be another
     /// package's. A linker script stands for itself.
     #[serde(skip_serializing_if = "is_default")]
@@ -44,22 +50,55 @@ pub struct Library {
     pub soname: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub needed: Vec<String>,
+    /// The other libraries of its package that it names but does not link, and so may `dlopen`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub opens: Vec<String>,
+    #[serde(flatten)]
+    pub demands: Demands,
 }
 
-/// A dynamically linked program.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     pub path: String,
+    /// Empty if it is statically linked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needed: Vec<String>,
+    #[serde(flatten)]
+    pub demands: Demands,
+}
+
+/// What a library or a program asks of the machine that it runs on.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Demands {
+    /// The GPU targets of the device code inside it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gpus: BTreeSet<String>,
+    /// The newest symbol version of glibc that it names: 35 for `GLIBC_2.35`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub glibc_minor: u32,
 }
 
 impl Contents {
-    /// Whether stripping a prefix would drop all its libraries, headers and data, of which it has some.
+    /// The paths of all that the scan found.
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        let libraries = self.libraries.iter().map(|library| &library.path);
+        let programs = self.programs.iter().map(|program| &program.path);
+        libraries
+            .chain(programs)
+            .chain(&self.headers)
+            .chain(&self.data)
+    }
+
+    /// Whether stripping a prefix would drop all its libraries, headers and data, or, if it has none
+    /// of those, all its programs.
     pub fn is_all_outside(&self, prefix: &str) -> bool {
+        let is_outside = |path: &String| below(prefix, path).is_none();
         let libraries = self.libraries.iter().map(|library| &library.path);
         let mut paths = libraries.chain(&self.headers).chain(&self.data).peekable();
-        paths.peek().is_some() && paths.all(|path| below(prefix, path).is_none())
+        if paths.peek().is_none() {
+            return self.paths().next().is_some() && self.paths().all(is_outside);
+        }
+        paths.all(is_outside)
     }
 }
 

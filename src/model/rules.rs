@@ -17,6 +17,8 @@ pub struct Rules {
     pub dlopen: Vec<Dlopen>,
     pub data: Vec<Data>,
     pub define: Vec<Define>,
+    /// The stems of libraries that ask for an executable stack by mistake. glibc 2.41 refuses to open those.
+    pub clear_execstack: Vec<String>,
     pub optional_host: Vec<OptionalHost>,
 }
 

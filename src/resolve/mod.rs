@@ -10,6 +10,7 @@ mod packages;
 mod previous;
 pub mod progress;
 mod repair;
+mod review;
 pub mod sbom;
 mod scan;
 mod sources;

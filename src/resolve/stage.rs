@@ -54,6 +54,7 @@ impl Stage<'_> {
                     ));
                 }
                 lock.set_manifest(self.manifest);
+                super::review::review(self.client, &lock, &self.previous.lock)?;
                 unmatched::warn_of_unused_values(&lock);
                 return Ok((lock, notes.causes));
             };

@@ -71,6 +71,14 @@ pub fn render(manifest: &Manifest) -> String {
             }
         }
     }
+    if manifest.runtime.per_library {
+        out.line("\n[runtime]");
+        out.key(
+            "A library's target carries only what that library needs.",
+            "per_library",
+            &true,
+        );
+    }
     for source in &manifest.sources {
         out.line("\n[[source]]");
         out.key("", "urls", &source.urls);

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use super::host::{Host, is_toolchain_package};
+use super::host::Host;
 use super::layout;
+use super::scan::FIRST_SCAN;
+use crate::gpu;
 use crate::model::contents::{Library, stem};
-use crate::model::manifest::targets::is_plain_name;
-use crate::model::{Artifact, Contents, Lock, Rules};
-use crate::path::{base_name, below, parent};
+use crate::model::manifest::targets::{Runtime, is_plain_name};
+use crate::model::{Artifact, Contents, Lock, Manifest, Rules};
+use crate::path::{base_name, below, lineage, parent};
 
 /// A file or folder of a package, after its prefix is stripped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +28,12 @@ pub struct Provider<'a> {
 
 pub struct Catalog<'a> {
     pub rules: &'a Rules,
+    /// The manifest's `[runtime]`.
+    pub settings: Runtime,
+    /// The chosen GPU targets; empty means all.
+    pub gpus: &'a [String],
+    /// The scan is the first release's, which listed neither programs nor GPU targets.
+    pub has_first_scan: bool,
     pub packages: BTreeMap<&'a str, (&'a Artifact, &'a Contents)>,
     /// The roots, and what the meta-packages among them stand for.
     pub wanted: BTreeSet<&'a str>,
@@ -37,12 +45,19 @@ pub struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     /// `None` if a package has not been scanned.
-    pub fn new(lock: &'a Lock, arch: &str, host: &Host, rules: &'a Rules) -> Option<Self> {
+    pub fn new(lock: &'a Lock, arch: &str, rules: &'a Rules) -> Option<Self> {
         let packages = lock.suppliers().filter(|package| package.arch == arch);
         let packages = packages
             .map(|package| Some((package.name.as_str(), (package, package.contents.as_ref()?))))
             .collect::<Option<_>>()?;
         let mut catalog = Self {
+            settings: lock
+                .manifest
+                .as_ref()
+                .map(|manifest| manifest.runtime.clone())
+                .unwrap_or_default(),
+            gpus: lock.manifest.as_ref().map_or(&[], Manifest::gpu_targets),
+            has_first_scan: lock.scan <= FIRST_SCAN,
             rules,
             packages,
             wanted: BTreeSet::new(),
@@ -55,12 +70,12 @@ impl<'a> Catalog<'a> {
             .filter(|(package, _)| package.root);
         let roots = roots.map(|(package, _)| package.name.as_str()).collect();
         catalog.wanted = catalog.follow_depends(roots, |_, contents| contents.meta);
-        catalog.index_libraries(host);
+        catalog.index_libraries(&Host::of(&catalog.settings));
         Some(catalog)
     }
 
     /// `start`, and the dependencies of every package reached for which `is_followed` holds.
-    fn follow_depends(
+    pub(super) fn follow_depends(
         &self,
         start: BTreeSet<&'a str>,
         is_followed: impl Fn(&Artifact, &Contents) -> bool,
@@ -91,6 +106,7 @@ impl<'a> Catalog<'a> {
                 if let Some(source) = self.source(package, &library.path)
                     && is_plain_name(soname)
                     && !host.supplies(soname)
+                    && !layout::is_link_stub(source.path)
                     && layout::data_root(self.rules, source.path).is_none()
                 {
                     self.links.insert(base_name(&library.path), soname);
@@ -123,7 +139,7 @@ impl<'a> Catalog<'a> {
     /// Where a path of the archive is in the package's repository, if it is unpacked at all.
     pub fn source(&self, package: &'a str, archive_path: &'a str) -> Option<PackagePath<'a>> {
         let path = below(&self.packages.get(package)?.0.strip_prefix, archive_path)?;
-        Some(PackagePath { package, path })
+        gpu::keeps(self.gpus, path).then_some(PackagePath { package, path })
     }
 
     /// The soname that a soname, a file's name, a link's name or an unversioned name leads to.
@@ -161,17 +177,57 @@ impl<'a> Catalog<'a> {
         self.with_stem(stem).into_iter().max_by_key(version)
     }
 
-    /// The packages whose headers make up the hub's `:headers`.
-    pub fn header_packages(&self) -> BTreeSet<&'a str> {
-        let has_headers = |package: &Artifact, contents: &Contents| {
-            let mut folders = contents
-                .headers
+    /// The sonames of the libraries that a package is there for: those in its library folders, and
+    /// those below them that have a version, as in `lib/openblas-pthread/`. Other files below them are
+    /// plugins, which count only if the package has nothing else.
+    pub fn own_libraries(&self, package: &'a str) -> Vec<&'a str> {
+        let contents = self.packages[package].1;
+        let placed = contents
+            .libraries
+            .iter()
+            .filter_map(|library| Some((library, self.source(package, &library.path)?.path)));
+        let (public, mut others): (Vec<_>, Vec<_>) =
+            placed.partition(|(_, path)| layout::is_library_folder(parent(path)));
+        others.retain(|(library, path)| {
+            let is_versioned = library.soname.contains(".so.")
+                && lineage(parent(path)).any(layout::is_library_folder);
+            library.soname.starts_with("lib")
+                && !layout::is_special_build(path)
+                && (is_versioned || public.is_empty())
+        });
+        let sonames = public
+            .iter()
+            .chain(&others)
+            .filter_map(|(library, _)| self.resolve(&library.soname));
+        sonames
+            .filter(|soname| !self.is_c_library_module(soname))
+            .collect()
+    }
+
+    /// Whether a library is one of glibc's own modules, which work only with that very glibc.
+    pub fn is_c_library_module(&self, soname: &str) -> bool {
+        let contents = self.packages[self.libraries[soname].sources[0].package].1;
+        !super::host::is_system_library(soname)
+            && contents
+                .libraries
                 .iter()
-                .filter_map(|folder| below(&package.strip_prefix, folder));
-            !is_toolchain_package(&package.name) && folders.any(layout::is_public_include)
-        };
-        let mut reached = self.follow_depends(self.wanted.clone(), has_headers);
-        reached.retain(|name| has_headers(self.packages[name].0, self.packages[name].1));
-        reached
+                .any(|library| library.soname == "libc.so.6")
+    }
+
+    /// The libraries that a program may link against.
+    pub fn linkable(&self) -> BTreeSet<&'a str> {
+        let public = self.libraries.iter().filter(|(soname, provider)| {
+            layout::is_library_folder(parent(provider.sources[0].path))
+                && !self.is_c_library_module(soname)
+        });
+        let mut sonames: BTreeSet<&str> = public.map(|(soname, _)| *soname).collect();
+        // One from a subfolder must not make the short name of another ambiguous.
+        let stems: BTreeSet<&str> = sonames.iter().map(|soname| stem(soname)).collect();
+        let own = self
+            .wanted
+            .iter()
+            .flat_map(|package| self.own_libraries(package));
+        sonames.extend(own.filter(|soname| !stems.contains(stem(soname))));
+        sonames
     }
 }

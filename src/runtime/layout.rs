@@ -19,6 +19,32 @@ pub fn is_library_name(name: &str) -> bool {
     name.ends_with(".so") || name.contains(".so.")
 }
 
+/// Whether a name is a library's and nothing more: `libz.so.1`, but not `libz.so.1.hmac`.
+pub fn is_exact_library_name(name: &str) -> bool {
+    let version = name.split_once(".so").map(|(_, version)| version);
+    name.starts_with("lib")
+        && version.is_some_and(|version| version.bytes().all(|c| c == b'.' || c.is_ascii_digit()))
+}
+
+/// Whether a library is there only to link against. Its functions do nothing.
+pub fn is_link_stub(path: &str) -> bool {
+    parent(path)
+        .split('/')
+        .any(|name| matches!(name, "stub" | "stubs"))
+}
+
+/// Whether a library is a second build for debugging, or a module of some language.
+pub fn is_special_build(path: &str) -> bool {
+    let is_special = |name: &str| {
+        matches!(name, "asan" | "debug") || name.starts_with("python") || name.starts_with("perl")
+    };
+    parent(path).split('/').any(is_special)
+}
+
+pub fn is_command_folder(folder: &str) -> bool {
+    matches!(base_name(folder), "bin" | "sbin")
+}
+
 /// The first `include` folder on the way to a path.
 pub fn include_folder(path: &str) -> Option<&str> {
     lineage(parent(path)).find(|folder| base_name(folder) == "include")
@@ -39,18 +65,26 @@ pub fn search_folders(path: &str) -> impl Iterator<Item = &str> {
     root.into_iter().chain(multiarch)
 }
 
+/// Whether a path ends as an entry of a data rule's `from` says.
+pub fn ends_as(path: &str, ending: &str) -> bool {
+    let (rest, in_library_folder) = ending
+        .strip_prefix("LIB/")
+        .map_or((ending, false), |rest| (rest, true));
+    match path.strip_suffix(rest) {
+        Some("") => !in_library_folder,
+        Some(folder) => folder
+            .strip_suffix('/')
+            .is_some_and(|folder| !in_library_folder || is_library_folder(folder)),
+        None => false,
+    }
+}
+
 /// The rule for a data folder or file.
 pub fn data_rule<'r>(rules: &'r Rules, root: &str) -> Option<&'r Data> {
-    let matches = |ending: &str| match ending.strip_prefix("LIB/") {
-        Some(name) => base_name(root) == name && root != name && is_library_folder(parent(root)),
-        None => root
-            .strip_suffix(ending)
-            .is_some_and(|rest| rest.is_empty() || rest.ends_with('/')),
-    };
     rules
         .data
         .iter()
-        .find(|rule| rule.from.iter().any(|ending| matches(ending)))
+        .find(|rule| rule.from.iter().any(|ending| ends_as(root, ending)))
 }
 
 /// The data folder that a path is in, or the path itself if it is a data file, with its rule.

@@ -3,11 +3,14 @@
 
 mod catalog;
 pub mod check;
+pub mod cycles;
+mod headers;
 pub mod host;
 pub mod layout;
 mod plan;
+pub mod review;
 pub mod scan;
 pub mod tar;
 
 pub use catalog::{Catalog, PackagePath};
-pub use plan::{Part, Plan};
+pub use plan::{Part, Plan, in_lib};

@@ -142,6 +142,8 @@ pub fn rules(runtime: &Runtime) -> Rules {
     for Table { runtime, .. } in PARSED.iter() {
         all.extend(&runtime.dlopen, &runtime.data);
         all.define.extend_from_slice(&runtime.define);
+        all.clear_execstack
+            .extend_from_slice(&runtime.clear_execstack);
         all.optional_host.extend_from_slice(&runtime.optional_host);
     }
     all.extend(&runtime.dlopen, &runtime.data);

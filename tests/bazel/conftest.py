@@ -17,3 +17,8 @@ def project7(bazel7, tool, serve):
 @pytest.fixture
 def project9(bazel9, tool, serve):
     return Project(bazel9, tool, serve)
+
+
+@pytest.fixture
+def project_with_cc(real_bazel, tool, serve):
+    return Project(real_bazel, tool, serve)

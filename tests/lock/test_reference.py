@@ -20,7 +20,7 @@ def test_every_manifest_key_is_documented(project, table):
 
 
 @pytest.mark.parametrize(
-    "struct", ["LockFile", "LockedRelease", "Artifact", "LockedWheel", "Contents", "Library", "Program"]
+    "struct", ["LockFile", "LockedRelease", "Artifact", "LockedWheel", "Contents", "Library", "Program", "Demands"]
 )
 def test_every_lock_key_is_documented(struct):
     code = "".join(path.read_text() for path in (ROOT / "src").rglob("*.rs"))

@@ -46,7 +46,12 @@ impl Labels {
     }
 
     pub fn patchelf(&self, name: &str, src: impl Into<Value>, edits: Edits) -> Target {
-        self.rule("patchelf.bzl", "patchelf", name)
+        // To the rule, an empty attribute is one that was not set.
+        let kind = match edits.set_rpath.as_deref() {
+            Some("") => "patchelf_without_rpath",
+            _ => "patchelf",
+        };
+        self.rule("patchelf.bzl", kind, name)
             .attr("src", src)
             .attr("soname", edits.soname.unwrap_or_default())
             .attr("add_needed", edits.add_needed)
@@ -80,7 +85,12 @@ impl Labels {
         );
         let branches = arches
             .into_iter()
+            .filter(|(arch, _)| !Arch::named(arch).bazel.is_empty())
             .map(|(arch, targets)| (self.cpu(arch), targets));
-        Target::merge(branches, &["actual", "deps", "src", "srcs"], &no_match)
+        Target::merge(
+            branches,
+            &["actual", "bundle", "deps", "src", "srcs"],
+            &no_match,
+        )
     }
 }

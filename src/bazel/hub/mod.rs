@@ -9,15 +9,17 @@ use serde::Deserialize;
 use super::build_file::{BuildFile, Target};
 use super::{Reply, hip, wheels};
 use crate::model::lock::encoding_fault;
-use crate::model::{Lock, Manifest, Rules};
+use crate::model::{Arch, Lock, Manifest, Rules};
 use crate::report::{self, with_hint};
-use crate::runtime::host::Host;
+
 use crate::runtime::{Catalog, Plan};
 use crate::sdk;
 use crate::text::{nearest, quoted};
 
+mod closures;
 mod labels;
 mod packages;
+mod parts;
 mod runtime;
 mod unavailable;
 
@@ -125,13 +127,8 @@ impl Request {
     }
 
     /// An error here is a fault of the lock or the manifest, which the runtime's targets then report.
-    fn plans<'a>(
-        &self,
-        manifest: &Manifest,
-        lock: &'a Lock,
-        rules: &'a Rules,
-    ) -> Result<Vec<ArchPlan<'a>>> {
-        let arches: BTreeSet<&str> = lock
+    fn plans<'a>(&self, lock: &'a Lock, rules: &'a Rules) -> Result<Vec<ArchPlan<'a>>> {
+        let mut arches: BTreeSet<&str> = lock
             .suppliers()
             .map(|package| package.arch.as_str())
             .collect();
@@ -141,25 +138,30 @@ impl Request {
                 "add one to `packages` in the manifest",
             ));
         }
+        // An arch that can have no runtime must not take the others' with it.
+        if arches.iter().any(|arch| Arch::named(arch).cpu.is_some()) {
+            arches.retain(|arch| Arch::named(arch).cpu.is_some());
+        }
         let plan = |arch| {
-            let catalog = Catalog::new(lock, arch, &Host::of(&manifest.runtime), rules)
-                .ok_or_else(|| {
-                    let name = &self.lock.shown;
-                    with_hint(
-                        format!("{name} does not say which libraries its packages have"),
-                        self.lock_command(),
-                    )
-                })?;
+            let catalog = Catalog::new(lock, arch, rules).ok_or_else(|| {
+                let name = &self.lock.shown;
+                with_hint(
+                    format!("{name} does not say which libraries its packages have"),
+                    self.lock_command(),
+                )
+            })?;
             let plan = Plan::new(catalog, arch)?;
-            let roots = plan.roots(&manifest.runtime.include)?;
+            let roots = plan.roots()?;
             Ok((arch, plan, roots))
         };
         arches.into_iter().map(plan).collect()
     }
 
     fn runtime_targets(&self, manifest: &Manifest, plans: &[ArchPlan]) -> Result<Vec<Target>> {
-        let linkable = plans.iter().flat_map(|(_, plan, _)| plan.linkable());
-        let names = runtime::library_names(&linkable.map(|(soname, _)| soname).collect());
+        let linkable = plans
+            .iter()
+            .flat_map(|(_, plan, _)| plan.catalog.linkable());
+        let names = runtime::library_names(&linkable.collect());
         let labels = &self.labels;
         let per_arch = plans.iter().map(|(arch, plan, roots)| {
             let writer = runtime::Writer {
@@ -201,12 +203,15 @@ impl Request {
             }
         }
         let rules = sdk::rules(&manifest.runtime);
-        let top = match self.plans(&manifest, lock, &rules) {
+        let top = match self.plans(lock, &rules) {
             Ok(plans) => {
                 runtime::write_lock_copy(lock)?;
                 self.runtime_targets(&manifest, &plans)?
             }
-            Err(fault) => self.unavailable_runtime(lock, folders.keys(), &report::explain(&fault)),
+            Err(fault) => {
+                let names = folders.keys().chain(&manifest.runtime.programs);
+                self.unavailable_runtime(lock, names, &report::explain(&fault))
+            }
         };
         folders.insert(String::new(), top);
         Ok(folders)

@@ -1,20 +1,20 @@
 //! The hub's top folder: the runtime, its parts, and a C++ target for each library.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Labels;
 use crate::bazel::build_file::{Target, Value};
-use crate::bazel::package::{data_target, default_target};
+use crate::bazel::package::default_target;
 use crate::model::Lock;
 use crate::model::contents::stem;
 use crate::model::manifest::Manifest;
 use crate::model::manifest::targets::is_plain_name;
 use crate::path::base_name;
-use crate::runtime::{PackagePath, Part, Plan};
+use crate::runtime::{Plan, in_lib};
 
 /// The targets that every hub has, besides `:lock`.
 pub const FIXED_NAMES: [&str; 4] = ["check", "headers", "runtime", "runtime.dir"];
@@ -110,31 +110,82 @@ impl Writer<'_> {
                 optional.extend(sources);
             }
         }
-        let parts_of =
-            |keys: &BTreeSet<String>| keys.iter().map(|key| parts[key.as_str()].clone()).collect();
-
-        targets.push(self.bundle("runtime", parts_of(&runtime)));
+        let whole = runtime.iter().map(|key| parts[key.as_str()].clone());
+        targets.push(self.bundle("runtime", whole.collect()));
         targets
             .push(Target::native("filegroup", OPTIONAL_FILES).attr("srcs", Value::list(optional)));
-        let headers = self.plan.catalog.header_packages().into_iter();
-        let headers = headers.map(|name| {
-            self.labels
-                .in_package(name, self.arch, &default_target("headers"))
-        });
-        targets.push(
-            self.labels
-                .cc_library("headers")
-                .attr("deps", Value::list(headers)),
-        );
+        let headers = self.headers_of(self.plan.catalog.header_packages());
+        targets.push(self.labels.cc_library("headers").attr("deps", headers));
 
-        for (soname, key) in self.plan.linkable() {
-            let further = self.plan.closure(vec![key.clone()], &runtime);
-            let mut data = ":runtime".to_owned();
-            if !further.is_empty() {
-                let name = format!("_runtime/{soname}");
-                targets.push(self.bundle(&name, [vec![data], parts_of(&further)].concat()));
-                data = format!(":{name}");
-            }
+        // What every library's and program's target carries, besides its own closure.
+        let per_library = self.manifest.runtime.per_library;
+        let present = if per_library {
+            BTreeSet::new()
+        } else {
+            runtime
+        };
+        let mut closures = self.closures(&parts, &present);
+        targets.append(&mut closures.targets);
+        let (mut base, mut base_headers) = (vec![":runtime".to_owned()], ":headers");
+        if per_library {
+            base = self
+                .plan
+                .included()?
+                .iter()
+                .map(|key| closures.parts[key.as_str()].clone())
+                .collect();
+            let shared = self
+                .plan
+                .catalog
+                .header_packages_by_library()
+                .remove(&None)
+                .unwrap_or_default();
+            targets.push(
+                self.labels
+                    .cc_library("_shared_headers")
+                    .attr("deps", self.headers_of(shared)),
+            );
+            base_headers = ":_shared_headers";
+        }
+        let bundle_of = |key: &str, targets: &mut Vec<Target>| {
+            let Some(closure) = closures.parts.get(key) else {
+                return ":runtime".to_owned();
+            };
+            let name = format!("_runtime/{key}");
+            let deps = BTreeSet::from_iter(base.iter().chain([closure]).cloned());
+            targets.push(
+                self.bundle(&name, Vec::from_iter(deps))
+                    .attr("is_partial", per_library),
+            );
+            format!(":{name}")
+        };
+
+        let taken = BTreeSet::from_iter(
+            library_names
+                .values()
+                .copied()
+                .chain(FIXED_NAMES)
+                .chain(["lock"]),
+        );
+        for path in &self.plan.programs {
+            let name = Some(base_name(path))
+                .filter(|name| !taken.contains(name))
+                .unwrap_or(path);
+            let program = self.labels.rule("program.bzl", "runtime_program", name);
+            let program = program
+                .attr("bundle", bundle_of(path, &mut targets))
+                .attr("path", path.as_str());
+            targets.push(program);
+        }
+        for soname in self.plan.catalog.linkable() {
+            let key = in_lib(soname);
+            let data = bundle_of(&key, &mut targets);
+            let headers = closures
+                .headers
+                .get(key.as_str())
+                .cloned()
+                .into_iter()
+                .chain([base_headers.to_owned()]);
             let library = &parts[key.as_str()];
             let forwarded = self
                 .labels
@@ -145,11 +196,7 @@ impl Writer<'_> {
                 )
                 .attr("soname", soname)
                 .attr("src", library.as_str());
-            let deps = [
-                format!(":{}", forwarded.name()),
-                ":_rpath".into(),
-                ":headers".into(),
-            ];
+            let deps = [format!(":{}", forwarded.name()), ":_rpath".into()];
             // Linking by path keeps the library in the bundle, where `$ORIGIN` finds the rest.
             let target = self
                 .labels
@@ -157,10 +204,18 @@ impl Writer<'_> {
                 .attr("additional_linker_inputs", Value::list([library]))
                 .attr("data", vec![data])
                 .attr("linkopts", vec![format!("$(location {library})")])
-                .attr("deps", Value::list(deps));
+                .attr("deps", Value::list(deps.into_iter().chain(headers)));
             targets.extend([forwarded, target]);
         }
         Ok(targets)
+    }
+
+    pub(super) fn headers_of(&self, packages: BTreeSet<&str>) -> Vec<String> {
+        let label = |name| {
+            self.labels
+                .in_package(name, self.arch, &default_target("headers"))
+        };
+        packages.into_iter().map(label).collect()
     }
 
     fn bundle(&self, name: &str, deps: Vec<String>) -> Target {
@@ -173,62 +228,5 @@ impl Writer<'_> {
             )
             .attr("lock", LOCK_COPY)
             .attr("deps", deps)
-    }
-
-    /// The target that puts one part in the bundle, and the packages' files that it reads.
-    fn part(&self, key: &str, part: &Part) -> Result<(Target, Vec<String>)> {
-        let rule = |kind| {
-            self.labels
-                .rule("bundle_parts.bzl", kind, &format!("_{kind}/{key}"))
-                .attr("key", key)
-        };
-        let label = |source: &PackagePath, target: &str| {
-            self.labels.in_package(source.package, self.arch, target)
-        };
-        Ok(match part {
-            Part::Library { sources, edits, .. } => {
-                let srcs: Vec<String> = sources
-                    .iter()
-                    .map(|source| label(source, source.path))
-                    .collect();
-                let target = rule("bundle_library")
-                    .attr("srcs", srcs.clone())
-                    .attr("add_needed", edits.add_needed.clone())
-                    .attr("rename_symbols", edits.rename_symbols.clone())
-                    .attr("replace_needed", edits.replace_needed.clone())
-                    .attr("rpath", edits.set_rpath.clone().unwrap_or_default());
-                (target, srcs)
-            }
-            Part::Stub { path, stub } => {
-                let folder = format!("_stubs/{}", self.arch);
-                let file = format!("{folder}/{}", base_name(path));
-                let bytes = stub.to_bytes()?;
-                fs::create_dir_all(&folder)
-                    .and_then(|()| fs::write(&file, bytes))
-                    .with_context(|| format!("cannot write {file}"))?;
-                let target = rule("bundle_files").attr("srcs", vec![file.clone()]);
-                (
-                    target.attr("path", path.as_str()).attr("roots", vec![file]),
-                    Vec::new(),
-                )
-            }
-            Part::Data {
-                path,
-                sources,
-                plugins,
-            } => {
-                let srcs: BTreeSet<String> = sources
-                    .iter()
-                    .map(|source| label(source, &data_target(path)))
-                    .collect();
-                let roots: BTreeSet<&str> = sources.iter().map(|source| source.path).collect();
-                let target = rule("bundle_files")
-                    .attr("srcs", Value::list(&srcs))
-                    .attr("exclude", plugins.clone())
-                    .attr("path", *path)
-                    .attr("roots", Value::list(roots));
-                (target, Vec::from_iter(srcs))
-            }
-        })
     }
 }

@@ -35,7 +35,11 @@ impl Request {
             let targets = &packages::names(manifest, package) | &packages::names(&locked, package);
             folders.insert(package.to_owned(), self.all_unavailable(targets, message));
         }
-        let top = self.unavailable_runtime(lock, folders.keys(), message);
+        let top = self.unavailable_runtime(
+            lock,
+            folders.keys().chain(&manifest.runtime.programs),
+            message,
+        );
         for (wheel, targets) in wheels::hub_names([manifest, &locked]) {
             folders.insert(wheel.to_owned(), self.all_unavailable(targets, message));
         }

@@ -7,7 +7,7 @@ use crate::bazel::hub::{Folders, Labels};
 use crate::model::manifest::Manifest;
 use crate::model::manifest::targets::{Package, sibling};
 use crate::model::manifest::wheels::WHEEL_TARGET;
-use crate::model::{Artifact, Lock, WheelFile};
+use crate::model::{Arch, Artifact, Lock, WheelFile};
 
 /// Mirrors bazel/private/locked_wheels.bzl.
 fn file_label(labels: &Labels, filename: &str) -> String {
@@ -36,7 +36,10 @@ fn condition(labels: &Labels, arch: &str, python: Option<&str>) -> Target {
 /// The alias that selects among a project's files, after the conditions that it selects on.
 fn selection(labels: &Labels, name: &str, files: &[(&Artifact, &WheelFile)]) -> Vec<Target> {
     let (mut targets, mut branches, mut served) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
-    for (Artifact { arch, .. }, file) in files.iter().filter(|(wheel, _)| !wheel.arch.is_empty()) {
+    for (Artifact { arch, .. }, file) in files
+        .iter()
+        .filter(|(wheel, _)| !Arch::named(&wheel.arch).bazel.is_empty())
+    {
         let every = file.pythons.is_empty().then_some(None);
         for python in file
             .pythons

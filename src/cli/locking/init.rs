@@ -92,6 +92,7 @@ fn describe(args: Args) -> Result<Manifest> {
         packages: args.packages,
         ..Manifest::default()
     };
+    manifest.runtime.per_library = true;
     let distro = Some(ubuntu::codename(args.distro.as_deref())?);
     if let Some(url) = &args.source {
         let place = |text: &str| from_manifest(text, &args.manifest);

@@ -183,6 +183,14 @@ impl Manifest {
         self.sdk().map_or(&[], SdkTable::gpu_targets)
     }
 
+    /// The GPU targets that files are pruned to; empty if none is.
+    pub fn prune_to(&self) -> &[String] {
+        match self.runtime.prune {
+            Some(false) => &[],
+            _ => self.gpu_targets(),
+        }
+    }
+
     /// Whether an SDK's release implies sources.
     pub fn has_release(&self) -> bool {
         self.sdk().is_some_and(|table| table.release().is_some())

@@ -99,6 +99,15 @@ pub struct Runtime {
     /// Whether a finding fails every build that uses the bundle, not just `:check`. Default true.
     #[serde(skip_serializing_if = "is_default")]
     pub check_on_build: Option<bool>,
+    /// Packages whose programs go in `bin/`, or single programs by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub programs: Vec<String>,
+    /// Whether libraries lose the device code of GPUs that were not chosen. Default true.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prune: Option<bool>,
+    /// Whether a library's C++ target carries only what that library needs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub per_library: bool,
     /// Rules besides the SDKs' own.
     #[serde(skip_serializing_if = "is_default")]
     pub dlopen: Vec<Dlopen>,

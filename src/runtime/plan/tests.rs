@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::model::Lock;
-use crate::runtime::host::Host;
+
 use crate::runtime::{Catalog, Plan};
 
 /// A scanned package. A name that ends in `!` is a root's. A library is `PATH NEEDED…`.
@@ -26,9 +26,9 @@ fn runtime(settings: Value, packages: &[Value]) -> anyhow::Result<Vec<String>> {
     let lock = Lock::parse(&lock.to_string())?.unwrap();
     let settings = &lock.manifest.as_ref().unwrap().runtime;
     let rules = crate::sdk::rules(settings);
-    let catalog = Catalog::new(&lock, "amd64", &Host::of(settings), &rules);
+    let catalog = Catalog::new(&lock, "amd64", &rules);
     let plan = Plan::new(catalog.unwrap(), "amd64")?;
-    let keys = plan.closure(plan.roots(&settings.include)?, &BTreeSet::new());
+    let keys = plan.closure(plan.roots()?, &BTreeSet::new());
     Ok(keys
         .into_iter()
         .filter(|key| !key.ends_with(".so"))

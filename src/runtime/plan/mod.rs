@@ -5,34 +5,42 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 
 use super::catalog::{Catalog, PackagePath};
+use super::cycles::Graph;
 use super::layout;
 use crate::elf::{Edits, Redirect, Stub};
 use crate::model::Arch;
-use crate::model::contents::{Library, stem};
+use crate::model::contents::{Demands, Library, stem};
 use crate::model::rules::Data;
 use crate::path::{base_name, below, join, parent};
-use crate::report::with_hint;
-use crate::text::{nearest, quoted};
+
+mod roots;
 
 const REDIRECTED_SYMBOLS: [&str; 2] = ["fopen", "fopen64"];
 
 /// One thing in a bundle. Where there are several sources, they must have the same bytes.
 #[derive(Debug)]
 pub enum Part<'a> {
-    Library {
+    /// A library, or a dynamically linked program.
+    Linked {
         path: String,
         sources: Vec<PackagePath<'a>>,
         edits: Edits,
+        demands: &'a Demands,
+    },
+    /// A statically linked program.
+    Static {
+        path: String,
+        sources: Vec<PackagePath<'a>>,
     },
     Stub {
         path: String,
         stub: Stub,
     },
-    /// The files under `sources`, but for the plugins among them, which are libraries.
+    /// The files under `sources`, but for the `linked` ones among them, which are parts of their own.
     Data {
         path: &'a str,
         sources: Vec<PackagePath<'a>>,
-        plugins: Vec<String>,
+        linked: Vec<String>,
     },
 }
 
@@ -48,10 +56,12 @@ pub struct Plan<'a> {
     nodes: BTreeMap<String, Node<'a>>,
     /// The keys of each package's data.
     data_of: BTreeMap<&'a str, Vec<String>>,
+    /// The keys of the programs in `bin/`.
+    pub programs: BTreeSet<String>,
 }
 
 /// A library's path, and so its key.
-fn in_lib(name: &str) -> String {
+pub fn in_lib(name: &str) -> String {
     format!("lib/{name}")
 }
 
@@ -83,20 +93,22 @@ impl<'a> Plan<'a> {
             machine: cpu.machine(),
             nodes: BTreeMap::new(),
             data_of: BTreeMap::new(),
+            programs: BTreeSet::new(),
         };
-        let plugins: Vec<_> = rules
+        let folders: Vec<_> = rules
             .data
             .iter()
             .flat_map(|rule| plan.add_data(rule))
             .collect();
-        for (path, source, library) in plugins {
-            plan.add_library(path, vec![source], library);
+        for (key, rule, package, root) in folders {
+            plan.add_linked_data(&key, rule, package, root);
         }
         for soname in Vec::from_iter(plan.catalog.libraries.keys().copied()) {
             let provider = &plan.catalog.libraries[soname];
             plan.add_library(in_lib(soname), provider.sources.clone(), provider.library);
             plan.add_unversioned_name(soname);
         }
+        plan.add_requested_programs()?;
         Ok(plan)
     }
 
@@ -134,8 +146,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Adds one rule's data, and returns the plugins in it.
-    fn add_data(&mut self, rule: &'a Data) -> Vec<(String, PackagePath<'a>, &'a Library)> {
+    /// Adds one rule's data. Returns each folder of it: its key, the rule, its package and its path there.
+    fn add_data(&mut self, rule: &'a Data) -> Vec<(String, &'a Data, &'a str, &'a str)> {
         let mut roots = Vec::new();
         for (&package, &(_, contents)) in &self.catalog.packages {
             for root in &contents.data {
@@ -169,50 +181,107 @@ impl<'a> Plan<'a> {
                 .entry(source.package)
                 .or_default()
                 .push(key.clone());
-            let node = self.nodes.entry(key).or_insert_with(|| Node {
-                part: Part::Data {
-                    path: &rule.to,
-                    sources: Vec::new(),
-                    plugins: Vec::new(),
-                },
+            found.push((key.clone(), rule, source.package, root.as_str()));
+            let part = Part::Data {
+                path: &rule.to,
+                sources: Vec::new(),
+                linked: Vec::new(),
+            };
+            let node = self.nodes.entry(key).or_insert(Node {
+                part,
                 needs: Vec::new(),
             });
-            let Part::Data {
-                sources, plugins, ..
-            } = &mut node.part
-            else {
-                continue;
-            };
-            sources.push(source);
-            for library in &self.catalog.packages[source.package].1.libraries {
-                if let Some(inner) = below(root, &library.path)
-                    && let Some(file) = self.catalog.source(source.package, &library.path)
-                {
-                    let path = join(&rule.to, inner);
-                    plugins.push(path.clone());
-                    node.needs.push(path.clone());
-                    found.push((path, file, library));
-                }
+            if let Part::Data { sources, .. } = &mut node.part {
+                sources.push(source);
             }
         }
         found
     }
 
-    fn add_library(&mut self, path: String, sources: Vec<PackagePath<'a>>, library: &Library) {
+    /// Adds the plugins and helper programs in a data folder, which need a search path as libraries do.
+    fn add_linked_data(&mut self, key: &str, rule: &Data, package: &'a str, root: &str) {
+        let (contents, mut paths) = (self.catalog.packages[package].1, Vec::new());
+        let place = |catalog: &Catalog<'a>, file: &'a str| {
+            Some((
+                join(&rule.to, below(root, file)?),
+                catalog.source(package, file)?,
+            ))
+        };
+        for library in &contents.libraries {
+            if let Some((path, source)) = place(&self.catalog, &library.path) {
+                paths.push(path.clone());
+                self.add_library(path, vec![source], library);
+            }
+        }
+        for program in contents
+            .programs
+            .iter()
+            .filter(|program| !program.needed.is_empty())
+        {
+            if let Some((path, source)) = place(&self.catalog, &program.path) {
+                paths.push(path.clone());
+                self.add_program(path, source, program);
+            }
+        }
+        if let Some(Node {
+            part: Part::Data { linked, .. },
+            needs,
+        }) = self.nodes.get_mut(key)
+        {
+            needs.extend_from_slice(&paths);
+            linked.append(&mut paths);
+        }
+    }
+
+    fn add_library(&mut self, path: String, sources: Vec<PackagePath<'a>>, library: &'a Library) {
+        // A root's libraries are all in the whole runtime. These edges keep them together in a part of it.
+        let is_root = self.catalog.wanted.contains(sources[0].package);
+        let own = if is_root && !library.opens.is_empty() {
+            self.catalog.own_libraries(sources[0].package)
+        } else {
+            Vec::new()
+        };
+        self.add_linked(
+            path.clone(),
+            sources,
+            &library.soname,
+            &library.needed,
+            &library.demands,
+        );
+        let opened = own
+            .into_iter()
+            .filter(|soname| library.opens.iter().any(|opened| opened == soname));
+        self.nodes
+            .entry(path)
+            .and_modify(|node| node.needs.extend(opened.map(in_lib)));
+    }
+
+    fn add_linked(
+        &mut self,
+        path: String,
+        sources: Vec<PackagePath<'a>>,
+        name: &str,
+        needed: &[String],
+        demands: &'a Demands,
+    ) {
         let mut search = vec![rpath(&path)];
-        for rule in self.catalog.rules.optional_host_of(&library.soname) {
-            if library.needed.contains(&rule.library)
-                && self.catalog.resolve(&rule.library).is_none()
-            {
+        for rule in self.catalog.rules.optional_host_of(name) {
+            if needed.contains(&rule.library) && self.catalog.resolve(&rule.library).is_none() {
                 search.extend_from_slice(&rule.folders);
             }
         }
         let mut edits = Edits {
             set_rpath: Some(search.join(":")),
+            clear_execstack: self
+                .catalog
+                .rules
+                .clear_execstack
+                .iter()
+                .any(|known| known == stem(name)),
             ..Edits::default()
         };
-        let mut needs = self.needs_of(&library.soname, &library.needed);
-        for name in &library.needed {
+        let mut needs = self.needs_of(name, needed);
+        for name in needed {
             if let Some(soname) = self.catalog.resolve(name).filter(|soname| soname != name) {
                 edits.replace_needed.insert(name.clone(), soname.to_owned());
             }
@@ -231,7 +300,8 @@ impl<'a> Plan<'a> {
                 .extend(REDIRECTED_SYMBOLS.map(|old| (old.into(), symbol.clone())));
         }
         needs.extend(self.family_data(sources[0].package));
-        let part = Part::Library {
+        let part = Part::Linked {
+            demands,
             path: path.clone(),
             sources,
             edits,
@@ -283,41 +353,6 @@ impl<'a> Plan<'a> {
             .collect()
     }
 
-    /// Where the hub's runtime starts: the roots' libraries and data, and the manifest's additions.
-    pub fn roots(&self, include: &[String]) -> Result<Vec<String>> {
-        let mut keys = Vec::new();
-        for &package in &self.catalog.wanted {
-            let contents = self.catalog.packages[package].1;
-            let own = contents.libraries.iter().filter(|library| {
-                let source = self.catalog.source(package, &library.path);
-                source.is_some_and(|source| layout::is_library_folder(parent(source.path)))
-            });
-            let names = own
-                .map(|library| &library.soname)
-                .chain(contents.links.values());
-            keys.extend(
-                names
-                    .filter_map(|name| self.catalog.resolve(name))
-                    .map(in_lib),
-            );
-            keys.extend(self.data_of.get(package).into_iter().flatten().cloned());
-        }
-        for name in include {
-            let Some(soname) = self.catalog.resolve(name) else {
-                let near = nearest(name, self.catalog.libraries.keys().copied(), 3);
-                return Err(with_hint(
-                    format!("`[runtime]` includes `{name}`, which no locked package has"),
-                    match near.is_empty() {
-                        true => "add the package that has it to `packages`".to_owned(),
-                        false => format!("the nearest libraries are {}", quoted(near)),
-                    },
-                ));
-            };
-            keys.push(in_lib(soname));
-        }
-        Ok(keys)
-    }
-
     /// The keys that `start` leads to, without passing through those that are `present` already.
     pub fn closure(&self, start: Vec<String>, present: &BTreeSet<String>) -> BTreeSet<String> {
         let (mut pending, mut reached) = (Vec::from_iter(&start), BTreeSet::new());
@@ -338,12 +373,16 @@ impl<'a> Plan<'a> {
             .map(|(key, node)| (key.as_str(), &node.part))
     }
 
-    /// The libraries that a program may link against: their sonames and keys.
-    pub fn linkable(&self) -> impl Iterator<Item = (&'a str, String)> {
-        let public = self.catalog.libraries.iter();
-        public
-            .filter(|(_, provider)| layout::is_library_folder(parent(provider.sources[0].path)))
-            .map(|(soname, _)| (*soname, in_lib(soname)))
+    /// Each key with the keys that it needs.
+    pub fn graph(&self) -> Graph<'_> {
+        let edges = self.nodes.iter().map(|(key, node)| {
+            let needs = node
+                .needs
+                .iter()
+                .filter(|need| self.nodes.contains_key(*need));
+            (key.as_str(), needs.map(String::as_str).collect())
+        });
+        edges.collect()
     }
 }
 

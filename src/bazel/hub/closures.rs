@@ -1,0 +1,82 @@
+//! Targets that stand for a part of the runtime and all that it needs. They refer to each other, so
+//! the BUILD file grows with the edges of the graph, not with the sum of its closures.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::runtime::Writer;
+use crate::bazel::build_file::{Target, Value};
+use crate::runtime::{cycles, in_lib};
+
+#[derive(Default)]
+pub struct Closures<'a> {
+    pub targets: Vec<Target>,
+    /// By key, the label of the part with all that it needs.
+    pub parts: BTreeMap<&'a str, String>,
+    /// By key, the label of the headers of those parts, if they have any. Only with `per_library`.
+    pub headers: BTreeMap<&'a str, String>,
+}
+
+impl<'a> Writer<'a> {
+    /// `parts` has each key's own label. The keys that are `present` anyway get no closure.
+    pub(super) fn closures(
+        &self,
+        parts: &BTreeMap<&str, String>,
+        present: &BTreeSet<String>,
+    ) -> Closures<'a> {
+        let mut graph = self.plan.graph();
+        graph.retain(|key, _| !present.contains(*key));
+        graph
+            .values_mut()
+            .for_each(|needs| needs.retain(|need| !present.contains(*need)));
+        let mut own_headers: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        if self.manifest.runtime.per_library {
+            for (soname, packages) in self.plan.catalog.header_packages_by_library() {
+                own_headers
+                    .extend(soname.map(|soname| (in_lib(soname), self.headers_of(packages))));
+            }
+        }
+        let mut closures = Closures::default();
+        for cycle in cycles::components(&graph) {
+            let needs = || cycle.iter().flat_map(|key| &graph[key]);
+            let own = cycle.iter().map(|key| &parts[key]);
+            let deps = own
+                .chain(needs().filter_map(|need| closures.parts.get(need)))
+                .cloned()
+                .collect();
+            let group = self.labels.rule(
+                "bundle_parts.bzl",
+                "bundle_group",
+                &format!("_closure/{}", cycle[0]),
+            );
+            let label = join(group, deps, &mut closures.targets);
+            closures
+                .parts
+                .extend(cycle.iter().filter_map(|key| Some((*key, label.clone()?))));
+
+            let own = cycle
+                .iter()
+                .filter_map(|key| own_headers.get(*key))
+                .flatten();
+            let deps = own
+                .chain(needs().filter_map(|need| closures.headers.get(need)))
+                .cloned()
+                .collect();
+            let group = self.labels.cc_library(&format!("_headers/{}", cycle[0]));
+            let label = join(group, deps, &mut closures.targets);
+            closures
+                .headers
+                .extend(cycle.iter().filter_map(|key| Some((*key, label.clone()?))));
+        }
+        closures
+    }
+}
+
+/// One label for `deps`, if there are any. It is `group`'s only if there are several.
+fn join(group: Target, mut deps: BTreeSet<String>, targets: &mut Vec<Target>) -> Option<String> {
+    if deps.len() < 2 {
+        return deps.pop_first();
+    }
+    let label = format!(":{}", group.name());
+    targets.push(group.attr("deps", Value::list(deps)));
+    Some(label)
+}

@@ -1,0 +1,71 @@
+//! The lock stage's last look at a scanned lock: mistakes in the manifest that only the scan shows.
+
+use anyhow::{Context, Result};
+
+use crate::model::{Artifact, Lock};
+use crate::net::Client;
+use crate::path::below;
+use crate::report::{self, with_hint};
+use crate::runtime::review;
+use crate::{archive, sdk};
+
+/// Prints the warnings, and refuses a mistake that is new since the `old` lock. One that was locked
+/// before is only warned of, since builds may have been living with it.
+pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
+    let Some(manifest) = &lock.manifest else {
+        return Ok(());
+    };
+    let rules = sdk::rules(&manifest.runtime);
+    for artifact in lock.suppliers() {
+        let has_own_prefix = manifest
+            .package
+            .get(&artifact.name)
+            .is_some_and(|table| table.strip_prefix.is_some());
+        let was_locked = old
+            .package(&artifact.name, &artifact.arch)
+            .is_some_and(|old| {
+                (&old.sha256, &old.strip_prefix) == (&artifact.sha256, &artifact.strip_prefix)
+            });
+        if has_own_prefix && !was_locked {
+            check_prefix(client, artifact).with_context(|| {
+                format!(
+                    "`strip_prefix` does not fit `{}` {}",
+                    artifact.name, artifact.version
+                )
+            })?;
+        }
+    }
+    let was_listed = |entry| {
+        old.manifest
+            .as_ref()
+            .is_some_and(|old| old.runtime.host.contains(entry))
+    };
+    for (entry, slip) in review::unmatched_host_entries(lock, &rules) {
+        if let Some(near) = slip.filter(|_| lock.is_scanned() && !was_listed(entry)) {
+            return Err(with_hint(
+                format!(
+                    "`host` under [runtime] has `{entry}`, which no locked package has or needs"
+                ),
+                format!(
+                    "did you mean `{near}`? If your own files do need `{entry}`, also name it in a [[runtime.dlopen]] table"
+                ),
+            ));
+        }
+    }
+    review::warnings(lock, &rules).iter().for_each(report::warn);
+    Ok(())
+}
+
+/// Reads the file itself only if nothing that the scan found is under the prefix.
+fn check_prefix(client: &Client, artifact: &Artifact) -> Result<()> {
+    let (prefix, Some(contents)) = (&artifact.strip_prefix, &artifact.contents) else {
+        return Ok(());
+    };
+    if prefix.is_empty() || contents.paths().any(|path| below(prefix, path).is_some()) {
+        return Ok(());
+    }
+    let file = client
+        .download(&artifact.download())?
+        .context("its file no longer exists")?;
+    archive::check_prefix(&file.path, prefix)
+}
