@@ -1,6 +1,7 @@
 """Runs every snippet of docs/wheels.md, and examples/jax, against stand-ins."""
 
 import ast
+import json
 import re
 import shlex
 import subprocess
@@ -96,6 +97,18 @@ def test_locked_wheels_select_on_python_and_download_lazily(bazel, tool, github)
 
     bazel.write("accel.toml", redirected(JAX_TABLES, github))
     assert "bazel run @rocm//:lock" in bazel.fails("build", "@rocm//jax-rocm7-plugin", "//:plugin")
+
+
+def test_the_tables_lock_a_release_that_has_only_a_zip_of_post_releases(tool, github):
+    files = pair("0.9.1.post5", "cp311") | plugin("0.9.1.post5")
+    github.release("rocm-jax-v0.9.1", wheelhouse("wheelhouse_post5_generic_archs_theRock7.12", files))
+    manifest = tool.folder / "accel.toml"
+    manifest.write_text(redirected(JAX_TABLES, github).replace("0.9.1.*", "0.9.1"))
+    assert "0.9.1.post5" in tool.fails("lock").split("hint:")[1]
+    manifest.write_text(redirected(JAX_TABLES, github))
+    tool("lock")
+    locked = json.loads((tool.folder / "accel.lock.json").read_text())["wheels"]
+    assert {wheel["filename"] for wheel in locked} == set(files)
 
 
 def test_a_locked_wheel_from_a_private_wheelhouse(bazel7, tool, github):
