@@ -44,6 +44,8 @@ pub const BUNDLE_SIZE: Limit = limit(
     "bytes in one unpacked bundle of GPU code",
     16 << 30,
 );
+pub const SEARCH_PACKAGES: Limit = limit("ACCEL_REPO_MAX_SEARCH_PACKAGES", "packages", 2000);
+pub const SEARCH_SIZE: Limit = limit("ACCEL_REPO_MAX_SEARCH_SIZE", "bytes", 2 << 30);
 pub const PAGES: Limit = limit("ACCEL_REPO_MAX_PAGES", "pages of releases", 1000);
 pub const REDIRECTS: Limit = limit("ACCEL_REPO_MAX_REDIRECTS", "redirects", 10);
 pub const RESPONSE_SIZE: Limit = limit("ACCEL_REPO_MAX_RESPONSE_SIZE", "bytes", 256 << 20);

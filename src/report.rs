@@ -1,8 +1,10 @@
 //! How errors and warnings reach a person.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::sync::Mutex;
 
 /// The failures that some caller treats differently from the rest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,6 +97,17 @@ pub fn note(message: impl Display) {
 
 pub fn warn(message: impl Display) {
     note(format_args!("warning: {message}"));
+}
+
+/// Like [`warn`], for code that one command may run many times.
+pub fn warn_once(message: String) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN
+        .lock()
+        .is_ok_and(|mut given| given.insert(message.clone()))
+    {
+        warn(message);
+    }
 }
 
 /// An error as text: the outermost context first, each cause indented below it, and the hint last.

@@ -36,7 +36,7 @@ tool_launcher = rule(
 )
 
 def _lock_launcher_impl(ctx):
-    words = ["lock"]
+    words = [ctx.attr.command]
     for flag, path in [("--manifest", ctx.attr.manifest), ("--lock", ctx.attr.lock)]:
         words += [flag, '"$BUILD_WORKSPACE_DIRECTORY"/' + shell_quote(path)]
     return [DefaultInfo(executable = script(ctx, ctx.file._tool, words), runfiles = ctx.runfiles([ctx.file._tool]))]
@@ -44,6 +44,7 @@ def _lock_launcher_impl(ctx):
 lock_launcher = rule(
     implementation = _lock_launcher_impl,
     attrs = {
+        "command": attr.string(mandatory = True, values = ["add", "lock"]),
         "lock": attr.string(doc = "Relative to the workspace.", mandatory = True),
         "manifest": attr.string(doc = "Relative to the workspace.", mandatory = True),
         "_tool": _TOOL,

@@ -66,6 +66,16 @@ impl Client {
         results.into_iter().collect()
     }
 
+    /// Like [`Client::download_all`], but a file that cannot be had does not keep the others out.
+    pub fn download_each<T: Send>(
+        &self,
+        downloads: &[Download],
+        progress: &dyn Progress,
+        then: impl Fn(usize, &Downloaded) -> Result<T> + Sync,
+    ) -> Result<Vec<Result<T>>> {
+        self.fetch_all(downloads, progress, &self.store, OnError::Continue, then)
+    }
+
     /// Fills `folder` so that it can be Bazel's `--repository_cache`, and returns each file's size.
     /// A file that cannot be had does not keep the others out.
     pub fn mirror(

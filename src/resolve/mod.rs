@@ -3,6 +3,7 @@
 //! This is all that the Cargo feature `lock` holds. Fetching needs none of it, so a first build
 //! does not wait for OpenPGP and the solver to compile.
 
+pub mod add;
 mod apt;
 pub mod diff;
 pub mod import;
@@ -11,6 +12,7 @@ mod previous;
 pub mod progress;
 mod repair;
 mod review;
+pub mod root_list;
 pub mod sbom;
 mod scan;
 mod sources;
@@ -19,6 +21,7 @@ pub mod starter;
 mod unmatched;
 mod wheels;
 pub mod why;
+pub mod why_library;
 
 pub use previous::{Previous, Update};
 pub use stage::Stage;

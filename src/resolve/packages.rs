@@ -54,8 +54,33 @@ pub fn resolve(
     if manifest.packages.is_empty() && !brings_packages && !sdk::asks_for_compiler(manifest) {
         return Ok(Default::default());
     }
+    let offered = open(stage, release, avoided)?;
+    let (mut packages, mut notes) = (Vec::new(), Notes::default());
+    for arch in &manifest.arches {
+        packages.extend(offered.solve(stage, release, arch, &mut notes)?);
+    }
+    find_sha256_hashes(stage, &mut packages)?;
+    unmatched::warn_of_unknown_names(manifest, &offered.catalog, &packages);
+    Ok(Solution {
+        packages,
+        keys: offered.keys,
+        notes,
+    })
+}
+
+/// A manifest's sources with their indexes, in which any number of package lists can be solved.
+pub struct Offered {
+    pub catalog: Catalog,
+    /// `tables` and `sources` are the same list, before and after opening.
+    pub tables: Vec<AptSource>,
+    sources: Vec<apt::Repository>,
+    keys: Keys,
+}
+
+pub fn open(stage: &Stage, release: Option<&dyn Release>, avoided: &[MirrorId]) -> Result<Offered> {
+    let manifest = stage.manifest;
     let implied = release.map(|release| release.sources()).unwrap_or_default();
-    let tables = release::sources(implied, &manifest.sources)?;
+    let tables = release::sources(implied, &manifest.sources, &stage.previous.lock.keys)?;
     if tables.is_empty() {
         return Err(with_hint(
             "the manifest lists packages, but no source to take them from",
@@ -81,28 +106,41 @@ match (release, error.downcast_ref()) {
             _ => error,
         }
     })?;
-    let (mut packages, mut notes) = (Vec::new(), Notes::default());
-    for arch in &manifest.arches {
-        let solver = Solver {
-            stage,
-            catalog: &catalog,
-            tables: &tables,
-            sources: &sources,
-            arch,
-        };
-        packages.extend(solver.solve(release, &mut notes)?);
-    }
-    find_sha256_hashes(stage, &mut packages)?;
-    unmatched::warn_of_unknown_names(manifest, &catalog, &packages);
-    Ok(Solution {
-        packages,
+    Ok(Offered {
+        catalog,
+        tables,
+        sources,
         keys,
-        notes,
     })
 }
 
+impl Offered {
+    pub fn solve(
+        &self,
+        stage: &Stage,
+        release: Option<&dyn Release>,
+        arch: &str,
+        notes: &mut Notes,
+    ) -> Result<Vec<Artifact>> {
+        let Self {
+            catalog,
+            tables,
+            sources,
+            ..
+        } = self;
+        Solver {
+            stage,
+            catalog,
+            tables,
+            sources,
+            arch,
+        }
+        .solve(release, notes)
+    }
+}
+
 /// Bazel and the cache need a SHA-256, so a package whose index has only a SHA-512 is downloaded.
-fn find_sha256_hashes(stage: &Stage, packages: &mut [Artifact]) -> Result<()> {
+pub fn find_sha256_hashes(stage: &Stage, packages: &mut [Artifact]) -> Result<()> {
     let mut unhashed: Vec<&mut Artifact> = packages
         .iter_mut()
         .filter(|package| package.sha256.is_empty())
@@ -134,7 +172,6 @@ fn find_sha256_hashes(stage: &Stage, packages: &mut [Artifact]) -> Result<()> {
 struct Solver<'a> {
     stage: &'a Stage<'a>,
     catalog: &'a Catalog,
-    /// `tables` and `sources` are the same list, before and after opening.
     tables: &'a [AptSource],
     sources: &'a [apt::Repository],
     arch: &'a str,
@@ -145,11 +182,12 @@ impl Index for Solver<'_> {
         self.catalog.names(self.arch)
     }
 
-    fn depends(&self, name: &str) -> Result<Vec<Dependency>> {
-        match self.catalog.versions(self.arch, name)?.first() {
-            Some(version) => self.catalog.depends(self.arch, name, version),
-            None => Ok(Vec::new()),
-        }
+    fn versions(&self, name: &str) -> Result<Vec<Version>> {
+        self.catalog.versions(self.arch, name)
+    }
+
+    fn depends(&self, name: &str, version: &Version) -> Result<Vec<Dependency>> {
+        self.catalog.depends(self.arch, name, version)
     }
 }
 
@@ -172,6 +210,7 @@ impl Solver<'_> {
             arch: self.arch.into(),
             roots: selection.roots.clone(),
             exclude: selection.exclude,
+            only_versions: selection.only_versions,
             ..Request::default()
         };
         request
@@ -386,7 +425,7 @@ impl Solver<'_> {
         let (name, version) = (&package.name, &package.version);
         let remedy = format!("`accel-repo lock --update {name}`");
         if !package.is_listed {
-            report::warn(format_args!(
+            report::warn_once(format!(
                 "`{name}` {version} is no longer in its index, and may soon fail to download; it stays pinned until {remedy}"
             ));
         }
@@ -422,7 +461,7 @@ impl Solver<'_> {
             // An index that has gone over to SHA-512 cannot be compared with the pin.
             if locked.sha512.is_none() || old.sha512.is_some() {
                 let pinned = old.sha512.as_ref().filter(|_| locked.sha512.is_some());
-                report::warn(format_args!(
+                report::warn_once(format!(
                     "`{name}` {version} was republished at the same URL\n  locked: {}\n  now:    {stated}\n  the lock keeps its hash until {remedy}",
                     pinned.unwrap_or(&old.sha256)
                 ));

@@ -1,7 +1,7 @@
 //! Finds what each package holds, reading it at most once on a machine.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
@@ -34,7 +34,7 @@ pub fn carry_over(lock: &mut Lock, old: &Lock) {
 /// On an error the lock is as it was.
 pub fn complete(client: &Client, lock: &mut Lock, rules: &Rules) -> Result<()> {
     let identity = identity(rules);
-    let folder = client.cache_dir().join(format!("scans/v{identity}"));
+    let folder = cache_folder(client, rules);
     let outdated = (lock.artifacts.iter())
         .filter(|artifact| artifact.needs_scan())
         .filter(|artifact| artifact.contents.is_none() || lock.scan != identity);
@@ -77,6 +77,36 @@ pub fn complete(client: &Client, lock: &mut Lock, rules: &Rules) -> Result<()> {
     Ok(())
 }
 
+fn cache_folder(client: &Client, rules: &Rules) -> PathBuf {
+    client
+        .cache_dir()
+        .join(format!("scans/v{}", identity(rules)))
+}
+
+/// The result of an earlier scan of the same file.
+pub fn cached(client: &Client, artifact: &Artifact, rules: &Rules) -> Option<Contents> {
+    let sha256 = Some(&artifact.sha256).filter(|sha256| !sha256.is_empty())?;
+    read_entry(&cache_folder(client, rules), sha256)
+}
+
+/// Scans artifacts that need not be in a lock, nor have a SHA-256 yet. Each may fail on its own.
+pub fn each(
+    client: &Client,
+    artifacts: &[&Artifact],
+    rules: &Rules,
+) -> Result<Vec<Result<Contents>>> {
+    let folder = cache_folder(client, rules);
+    let downloads = artifacts.iter().map(|artifact| Download {
+        sha256: Some(artifact.sha256.clone()).filter(|sha256| !sha256.is_empty()),
+        sha512: artifact.sha512.clone(),
+        ..artifact.download()
+    });
+    let downloads: Vec<Download> = downloads.collect();
+    client.download_each(&downloads, &Bar::new(&downloads), |index, file| {
+        scan_and_cache(&folder, artifacts[index], file, rules)
+    })
+}
+
 /// Caches each result at once, so that an interrupted run resumes where it stopped.
 fn scan_and_cache(
     folder: &Path,
@@ -87,8 +117,8 @@ fn scan_and_cache(
     let contents = scan(&file.path, rules)
         .with_context(|| format!("cannot scan `{}` {}", artifact.name, artifact.version))?;
     let json = serde_json::to_string(&contents)?;
-    let entry = format!("{}\n{json}", checksum(&artifact.sha256, &json));
-    file::replace(&folder.join(&artifact.sha256), entry.as_bytes())?;
+    let entry = format!("{}\n{json}", checksum(&file.sha256, &json));
+    file::replace(&folder.join(&file.sha256), entry.as_bytes())?;
     Ok(contents)
 }
 

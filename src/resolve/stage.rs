@@ -11,6 +11,7 @@ use super::{Previous, Update, scan, sources, unmatched, wheels};
 use crate::model::{Lock, Manifest};
 use crate::net::{Client, FailedDownload};
 use crate::report::{self, ErrorKind, is_kind, with_hint};
+use crate::sdk::release::Release;
 use crate::sdk::{self, Lookup, Sdk};
 use crate::text;
 
@@ -116,6 +117,22 @@ impl Stage<'_> {
         })
     }
 
+    /// The SDK release that the manifest names, if it names one.
+    pub(super) fn open_release(&self) -> Result<Option<Box<dyn Release>>> {
+        let (manifest, old) = (self.manifest, &self.previous.lock);
+        let keeps_release = *self.update != Update::Everything && self.has_same_release();
+        let lookup = Lookup {
+            client: self.client,
+            sources: &manifest.sources,
+            kept: old.release.as_ref().filter(|_| keeps_release),
+            exists: &|source| sources::exists(self.client, source, self.folder),
+        };
+        sdk::of(manifest)
+            .filter(|_| manifest.has_release())
+            .map(|sdk| sdk.open(&lookup))
+            .transpose()
+    }
+
     fn resolve(&self, avoided: &[MirrorId]) -> Result<(Lock, Notes)> {
         let (manifest, old, sdk) = (self.manifest, &self.previous.lock, sdk::of(self.manifest));
         if manifest.packages.is_empty()
@@ -128,17 +145,7 @@ impl Stage<'_> {
                 "list names under `packages`, above the first [table]",
             ));
         }
-        let keeps_release = *self.update != Update::Everything && self.has_same_release();
-        let lookup = Lookup {
-            client: self.client,
-            sources: &manifest.sources,
-            kept: old.release.as_ref().filter(|_| keeps_release),
-            exists: &|source| sources::exists(self.client, source, self.folder),
-        };
-        let release = sdk
-            .filter(|_| manifest.has_release())
-            .map(|sdk| sdk.open(&lookup))
-            .transpose()?;
+        let release = self.open_release()?;
         let Solution {
             packages,
             keys,

@@ -26,6 +26,7 @@ struct Facts {
     runtime: String,
     companions: Vec<String>,
     system: Vec<String>,
+    undeclared: BTreeMap<String, Vec<String>>,
     source: BTreeMap<String, AptSource>,
 }
 
@@ -289,17 +290,23 @@ impl Release for NeuronRelease {
         }
     }
 
-    fn select(&self, _index: &dyn Index, selection: &mut Selection) -> Result<()> {
+    fn select(&self, index: &dyn Index, selection: &mut Selection) -> Result<()> {
         let mut roots = std::mem::take(&mut selection.roots);
         let companions = (FACTS.companions.iter()).filter(|name| self.version_of(name).is_some());
         for name in companions.chain([&FACTS.runtime]).chain(&FACTS.system) {
-            let matches = |pattern: &String| {
-                glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name))
-            };
             let is_named = (roots.iter().flat_map(|root| &root.alternatives))
                 .any(|relation| relation.name == *name);
-            if !is_named && !selection.exclude.iter().any(matches) {
+            if !is_named && !selection.excludes(name) {
                 roots.push(Relation::any(name).into());
+            }
+        }
+        let names = roots.iter().flat_map(|root| &root.alternatives);
+        for needed in names
+            .filter_map(|root| FACTS.undeclared.get(&root.name))
+            .flatten()
+        {
+            if !selection.excludes(needed) && !index.versions(needed)?.is_empty() {
+                selection.also.push(needed.clone());
             }
         }
         for root in roots {

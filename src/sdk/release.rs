@@ -10,7 +10,7 @@ use crate::apt::relation::{Constraint, Operator};
 use crate::apt::{Dependency, Relation, Version};
 use crate::model::LockedRelease;
 use crate::model::manifest::AptSource;
-use crate::report::with_hint;
+use crate::report::{self, with_hint};
 use crate::text;
 
 /// A source that a release implies, under the name by which a manifest overrides it.
@@ -18,14 +18,17 @@ use crate::text;
 pub struct Implied {
     pub name: String,
     pub source: AptSource,
+    /// Existing locks may have recorded its key on first use, and go on trusting that key.
+    pub yields_to_recorded_key: bool,
 }
 
 /// The packages on offer for one arch.
 pub trait Index {
     /// Sorted.
     fn names(&self) -> Vec<&str>;
-    /// What the preferred version of a package depends on.
-    fn depends(&self, name: &str) -> Result<Vec<Dependency>>;
+    /// The versions of a package, the preferred one first.
+    fn versions(&self, name: &str) -> Result<Vec<Version>>;
+    fn depends(&self, name: &str, version: &Version) -> Result<Vec<Dependency>>;
 }
 
 /// What to ask the solver for.
@@ -35,6 +38,18 @@ pub struct Selection {
     /// Packages to lock that are not roots of the runtime.
     pub also: Vec<String>,
     pub exclude: Vec<String>,
+    /// The only versions that may be taken of these packages, whatever brings them in.
+    pub only_versions: BTreeMap<String, Vec<Version>>,
+}
+
+impl Selection {
+    pub fn excludes(&self, name: &str) -> bool {
+        let mut patterns = self
+            .exclude
+            .iter()
+            .flat_map(|text| glob::Pattern::new(text));
+        patterns.any(|pattern| pattern.matches(name))
+    }
 }
 
 /// What a release says of wheels.
@@ -55,6 +70,14 @@ pub trait Release {
     /// Turns the manifest's own roots and exclusions into those of the release.
     fn select(&self, _index: &dyn Index, _selection: &mut Selection) -> Result<()> {
         Ok(())
+    }
+    /// What a manifest should list to get a package's libraries. `None` if it should not ask for it.
+    fn root_for(&self, package: &str) -> Option<String> {
+        Some(package.into())
+    }
+    /// What is known of a library that the release lacks.
+    fn why_absent(&self, _soname: &str) -> Option<&'static str> {
+        None
     }
     fn wheels(&self) -> ReleaseWheels {
         ReleaseWheels::default()
@@ -86,13 +109,37 @@ pub(in crate::sdk) fn fill(
             }
         }
         let name = name.clone();
-        Implied { name, source }
+        Implied {
+            name,
+            source,
+            yields_to_recorded_key: false,
+        }
     });
     implied.collect()
 }
 
 /// Every source of a manifest: the implied ones with their overrides, then its own.
-pub fn sources(mut implied: Vec<Implied>, tables: &[AptSource]) -> Result<Vec<AptSource>> {
+/// `recorded` holds the last lock's fingerprints, by keyring URL.
+pub fn sources(
+    mut implied: Vec<Implied>,
+    tables: &[AptSource],
+    recorded: &BTreeMap<String, Vec<String>>,
+) -> Result<Vec<AptSource>> {
+    for Implied { source, .. } in implied
+        .iter_mut()
+        .filter(|known| known.yields_to_recorded_key)
+    {
+        if let Some(keys) = source.keyring.as_ref().and_then(|url| recorded.get(url)) {
+            let published = std::mem::take(&mut source.fingerprints);
+            if !published.is_empty() && !keys.iter().any(|key| published.contains(key)) {
+                report::warn_once(format!(
+                    "the lock has recorded the key {}, but the published key is {}; delete `keys` from the lock to trust only that one",
+                    keys.join(" and "),
+                    published.join(" and ")
+                ));
+            }
+        }
+    }
     for table in tables {
         let Some(name) = &table.overrides else {
             continue;

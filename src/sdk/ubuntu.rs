@@ -67,6 +67,7 @@ pub fn snapshot(text: &str) -> Result<String> {
 /// The release with its updates, as they were at that time.
 pub fn sources(codename: &str, snapshot: &str) -> [Implied; 3] {
     ["", "-updates", "-security"].map(|pocket| Implied {
+        yields_to_recorded_key: false,
         name: "ubuntu".into(),
         source: AptSource {
             urls: vec![format!("{SNAPSHOTS}{snapshot}")],

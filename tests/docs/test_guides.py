@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from support import vendors
-from support.docs import snippets
+from support.docs import snippet, snippets
 from support.elves import write
 from support.internet import Internet
 from support.libs import library
@@ -116,3 +116,13 @@ def test_the_migration_guide_builds(bazel7, tool, serve):
     shutil.copy(bazel7.workspace / "accel.lock.json", bazel7.workspace / "packages.lock.json")
     write_files(bazel7, files_of("migration.md"))
     assert "Found 0 targets" not in bazel7("build", "//:all").stderr
+
+
+def test_the_rocm_guides_remedy_for_a_missing_library(follow, internet):
+    plugin = library("libpjrt_rocm.so", needed=("libMIOpen.so.1",))
+    bazel = follow("rocm.md", vendors.publish_classic, **{"libpjrt_rocm.so": plugin})
+    assert "libMIOpen.so.1" in bazel.fails("build", "//:pjrt")
+    said = bazel(*snippet("rocm.md", "@rocm//:add").split()[1:], *internet.flags).stderr
+    assert "Adding `miopen-hip`, for libMIOpen.so.1" in said
+    bazel("run", "@rules_accel//:accel-repo", "--", "mirror", bazel.repository_cache, *internet.flags)
+    assert bazel("run", "//:server").stdout == "The plugin is loaded\n"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from support import vendors
 from support.inputs import shared
 
-APT = "https://apt.repos.neuron.amazonaws.com"
-MAP = "https://raw.githubusercontent.com/aws-neuron/aws-neuron-sdk/master/src/helperscripts/n2-manifest.json"
+APT, MAP = vendors.NEURON, vendors.NEURON_MAP
 SYSTEM = {"libgcc-s1", "libgomp1", "libstdc++6", "zlib1g"}
 RUNTIME, COLLECTIVES, TOOLS = (f"aws-neuronx-{it}" for it in ("runtime-lib", "collectives", "tools"))
 
@@ -52,6 +52,15 @@ def test_a_release_brings_its_packages_and_their_undeclared_needs(project, neuro
     assert project.roots == set(project.packages)
     assert project.packages[RUNTIME]["strip_prefix"] == "opt/aws/neuron"
     assert "strip_prefix" not in project.packages["zlib1g"]
+
+
+def test_the_network_plugin_gets_hwloc_even_where_its_package_does_not_say_so(project, internet):
+    tables = '[neuron]\nrelease = "2.24.0"\n' + vendors.publish_neuron(internet, collectives_depend_on=None)
+    project.write([], tables).lock()
+    assert "libhwloc15" in set(project.packages) - project.roots and "libfabric1" not in project.packages
+    for excluded in (COLLECTIVES, "libhwloc*"):
+        project.write([], f'exclude = ["{excluded}"]\n{tables}').lock()
+        assert "libhwloc15" not in project.packages
 
 
 def test_inf1_has_its_own_runtime(project, neuron):

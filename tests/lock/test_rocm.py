@@ -1,15 +1,15 @@
 """ROCm releases, with AMD's and Ubuntu's servers stood in."""
 
+import json
 import re
 
 import pytest
 
+from support import vendors
 from support.inputs import shared
+from support.vendors import CLASSIC, GRAPHICS, TARGETS, THEROCK
 
-CLASSIC = "https://repo.radeon.com/rocm/apt/"
-GRAPHICS = "https://repo.radeon.com/graphics/{}/ubuntu"
-THEROCK = "https://repo.amd.com/rocm/packages-multi-arch/"
-TARGETS = ("gfx90a", "gfx942", "gfx1100")
+THEROCK_KEY = "D0F004A0025A1145C7807FCD0701EAC4D5E02107"
 
 
 def table(release, **keys):
@@ -206,12 +206,127 @@ def test_newer_releases_follow_the_newest_layout(project, internet, release):
     assert runtime["strip_prefix"] == f"opt/rocm/core-{release}"
 
 
-def test_the_first_key_seen_is_recorded_and_a_change_is_refused(project, internet, keys):
+@pytest.fixture
+def lock_release(project, internet):
+    """Locks roots against the stand-in whose dependencies are shaped like AMD's, and returns what was said."""
+    trust = vendors.publish_therock(internet)
+
+    def lock(roots, release="7.14", *flags, tables="", status=0, **keys):
+        return project.write(roots, table(release, **keys) + trust + tables).lock(*flags, status=status)
+
+    return lock
+
+
+def amd_versions(project):
+    return {version for name, version in project.versions.items() if name.startswith("amdrocm")}
+
+
+@pytest.mark.parametrize("roots", [["amdrocm-blas"], ["amdrocm-dnn-dev", "amdrocm-runtime-dev"]])
+def test_a_patch_release_holds_for_every_dependency(project, lock_release, roots):
+    for release, flags, version in [
+        ("7.14.0", [], "7.14.0-3"),
+        ("7.14.0", ["--update"], "7.14.0-3"),
+        ("7.14.0", ["--update", "amdrocm-llvm"], "7.14.0-3"),
+        ("7.14.1", [], "7.14.1-0"),
+        ("7.14.0", [], "7.14.0-3"),
+    ]:
+        assert "warning" not in lock_release(roots, release, *flags, gfx=["gfx942"])
+        assert amd_versions(project) == {version} and "amdrocm-sysdeps7.14" in project.packages
+
+
+def test_a_lock_that_mixes_patch_releases_is_not_stale_and_is_mended(project, lock_release):
+    lock_release(["amdrocm-blas"], "7.14", gfx=["gfx942"])
+    project.path.write_text(project.path.read_text().replace('"7.14"', '"7.14.0"'))
+    lock_release(["amdrocm-blas"], "7.14.0", "--check", gfx=["gfx942"])
+    lock_release(["amdrocm-blas"], "7.14.0", gfx=["gfx942"])
+    assert amd_versions(project) == {"7.14.0-3"}
+
+
+def test_a_version_in_the_manifest_overrides_the_patch_release(project, lock_release):
+    lock_release(["amdrocm-runtime", "amdrocm-llvm (>= 7.14.1)"], "7.14.0")
+    assert project.versions["amdrocm-llvm7.14"] == "7.14.1-0"
+    assert project.versions["amdrocm-sysdeps7.14"] == project.versions["amdrocm-runtime7.14"] == "7.14.0-3"
+
+
+def test_a_patch_release_need_not_rebuild_every_package(project, internet):
+    apt = internet.repository(THEROCK + "ubuntu2204", "stable")
+    apt.add("amdrocm-runtime7.14", "7.14.1-0", depends="amdrocm-llvm7.14")
+    apt.add("amdrocm-llvm7.14", "7.14.0-3").add("amdrocm-llvm7.14", "7.14.2-0").publish()
+    trust = internet.trusted("rocm") + internet.ubuntu()
+    project.write(["amdrocm-runtime"], table("7.14.1") + trust).lock()
+    assert project.versions == {"amdrocm-runtime7.14": "7.14.1-0", "amdrocm-llvm7.14": "7.14.0-3"}
+    assert "it has `7.14.0`, `7.14.1`, `7.14.2`" in project.write(["amdrocm-llvm"], table("7.14.5") + trust).fails()
+
+
+@pytest.mark.parametrize("root", ["amdrocm-dnn", "amdrocm-dnn-dev"])
+@pytest.mark.parametrize("gfx", [["gfx1100"], ["gfx942", "gfx1100"]])
+def test_a_family_without_the_chosen_gpu_keeps_its_dependencies(project, lock_release, root, gfx):
+    lock_release([root], gfx=gfx)
+    families = ("amdrocm-blas", "amdrocm-solver")
+    needed = {f"{name}-host7.14" for name in families} | {f"{name}7.14-{gpu}" for name in families for gpu in gfx}
+    assert needed <= set(project.packages) - project.roots
+    assert {gpu for name in project.packages for gpu in re.findall(r"gfx\w+", name)} == set(gfx)
+
+
+def test_an_excluded_dependency_of_such_a_family_stays_out(project, internet, lock_release):
+    tables = 'exclude = ["amdrocm-blas*"]\n' + table("7.14", gfx=["gfx1100"]) + vendors.publish_therock(internet)
+    project.write(["amdrocm-dnn"], tables).lock()
+    assert not [name for name in project.packages if "blas" in name]
+
+
+@pytest.mark.parametrize("release", ["7.9", "7.10.0", "7.12"])
+def test_releases_before_the_multi_arch_repository_are_refused(project, internet, release):
+    said = project.write(["amdrocm-runtime"], table(release)).fails()
+    assert "6.0 to 7.2" in said and "7.13" in said and internet.server.paths == []
+    assert "7.13" in project.tool.fails("init", "--rocm", release, "--manifest", "new.toml")
+
+    # One's own build of such a release still locks.
+    therock(internet, "https://example.com/own", [f"{release.removesuffix('.0')}.0-1"])
+    own = internet.trusted("rocm") + 'urls = ["https://example.com/own"]\n' + internet.ubuntu(["libc6"])
+    project.write(["amdrocm-runtime"], table(release) + own).lock()
+
+
+@pytest.mark.parametrize(
+    ("release", "url"),
+    [("7.14", THEROCK + "gpg/rocm.gpg"), ("10.0", "https://stable.repo.amd.com/rocm/gpg/packages.gpg")],
+)
+def test_therocks_key_is_pinned(project, internet, keys, release, url):
+    internet.put(url, keys[0].public)
+    said = project.write(["amdrocm-runtime"], table(release)).fails()
+    assert THEROCK_KEY in said and keys[0].fingerprint in said
+
+
+def test_a_key_that_the_lock_has_recorded_keeps_working(project, internet, keys):
     first, second = keys
     repository, url = therock(internet), THEROCK + "gpg/rocm.gpg"
     first.sign(repository)
     internet.put(url, first.public)
     tables = table("7.14") + internet.ubuntu(["libc6"])
+    # The lock as it was written when this key was trusted on first use.
+    project.write(["amdrocm-runtime"], tables + internet.trusted("rocm")).lock()
+    old = project.json | {"keys": {url: [first.fingerprint]}}
+    old["manifest"]["source"].pop()
+    project.path.write_text(json.dumps(old))
+
+    project.write(["amdrocm-runtime"], tables).lock("--check")
+    assert THEROCK_KEY in project.lock("--update")
+    assert project.json == old
+
+    second.sign(repository)
+    internet.put(url, second.public)
+    said = project.fails()
+    assert first.fingerprint in said and second.fingerprint in said
+    accepted = f'[[source]]\noverrides = "rocm"\nfingerprints = ["{second.fingerprint.lower()}"]\n'
+    project.write(["amdrocm-runtime"], tables + accepted).lock()
+    assert "keys" not in project.json
+
+
+def test_the_first_key_seen_is_recorded_and_a_change_is_refused(project, internet, keys):
+    first, second = keys
+    repository, url = therock(internet), "https://example.com/mirror.gpg"
+    first.sign(repository)
+    internet.put(url, first.public)
+    tables = table("7.14") + internet.ubuntu(["libc6"]) + f'[[source]]\noverrides = "rocm"\nkeyring = "{url}"\n'
     assert f"Trusting {first.fingerprint}" in project.write(["amdrocm-runtime"], tables).lock()
     assert project.json["keys"] == {url: [first.fingerprint]}
     assert "Trusting" not in project.lock("--update")
@@ -224,7 +339,3 @@ def test_the_first_key_seen_is_recorded_and_a_change_is_refused(project, interne
         assert second.fingerprint in said
     internet.put(url, first.public + second.public)
     project.fails("--update")
-
-    accepted = f'[[source]]\noverrides = "rocm"\nfingerprints = ["{second.fingerprint.lower()}"]\n'
-    project.write(["amdrocm-runtime"], tables + accepted).lock()
-    assert "keys" not in project.json

@@ -71,16 +71,18 @@ impl Request {
         }
     }
 
-    fn lock_target(&self) -> Target {
-        let unavailable = |message: &str| self.labels.unavailable("lock", message);
+    /// The target that runs the command of the same name on the manifest and the lock.
+    fn launcher(&self, command: &str) -> Target {
+        let unavailable = |message: &str| self.labels.unavailable(command, message);
         match &self.manifest {
             None => unavailable(&format!(
                 "there is no manifest to lock; {}",
                 self.lock_command()
             )),
             Some(manifest) if manifest.in_main_repository && self.lock.in_main_repository => {
-                let launcher = self.labels.rule("launchers.bzl", "lock_launcher", "lock");
+                let launcher = self.labels.rule("launchers.bzl", "lock_launcher", command);
                 launcher
+                    .attr("command", command)
                     .attr("lock", self.lock.shown.as_str())
                     .attr("manifest", manifest.shown.as_str())
             }
@@ -277,10 +279,12 @@ pub fn answer(request: Request) -> Result<Reply> {
             folders
         }
     };
-    folders
-        .entry(String::new())
-        .or_default()
-        .push(request.lock_target());
+    let top = folders.entry(String::new()).or_default();
+    top.push(request.launcher("lock"));
+    // The target of a library named `libadd.so` keeps its name.
+    if top.iter().all(|target| target.name() != "add") {
+        top.push(request.launcher("add"));
+    }
     for package in &request.expose {
         request.write_exposed(package, &folders[package])?;
     }

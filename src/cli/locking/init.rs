@@ -123,6 +123,9 @@ fn describe(args: Args) -> Result<Manifest> {
             ..Neuron::default()
         });
     } else if args.rocm.is_some() || !args.gfx.is_empty() {
+        args.rocm
+            .as_deref()
+            .map_or(Ok(()), sdk::rocm::check_published)?;
         if let (Some(release), []) = (&args.rocm, &manifest.packages[..]) {
             manifest.packages = sdk::rocm::layout(release)?.starter.clone();
         }

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+mod add;
 mod completions;
 mod diff;
 mod import;
@@ -15,6 +16,8 @@ mod why;
 pub enum Command {
     Init(init::Args),
     Import(import::Args),
+    Add(add::AddArgs),
+    Remove(add::RemoveArgs),
     Lock(lock::Args),
     Why(why::Args),
     Diff(diff::Args),
@@ -29,6 +32,8 @@ impl Command {
         match self {
             Self::Init(args) => init::run(args),
             Self::Import(args) => import::run(args),
+            Self::Add(args) => add::add(args),
+            Self::Remove(args) => add::remove(args),
             Self::Lock(args) => lock::run(args),
             Self::Why(args) => why::run(args),
             Self::Diff(args) => diff::run(args),

@@ -7,18 +7,19 @@ use anyhow::Result;
 
 use crate::model::Lock;
 use crate::report;
-use crate::resolve::why;
+use crate::resolve::{why, why_library};
 
 const EXAMPLES: &str = "\
 Examples:
   accel-repo why perl
+  accel-repo why libamd_comgr.so.3
   accel-repo why 'libdrm*' --lock third_party/rocm.lock.json";
 
-/// Show how each root brings a package into the lock
+/// Show how each root brings a package or a library into the lock
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A name or a glob
+    /// A package's name, a glob over names, or a library's soname
     package: String,
     /// The lock file
     #[arg(long, value_name = "FILE", default_value = "accel.lock.json")]
@@ -26,6 +27,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    report::output(why::explain(&Lock::require(&args.lock)?, &args.package)?)?;
+    let (lock, name) = (Lock::require(&args.lock)?, &args.package);
+    report::output(match why_library::is_library(&lock, name) {
+        true => why_library::explain(&lock, name)?,
+        false => why::explain(&lock, name)?,
+    })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -158,6 +158,17 @@ impl Catalog {
         names
     }
 
+    /// The names of one source's packages, in no order and with repeats.
+    pub fn names_in(&self, source: usize, arch: &str) -> Vec<&str> {
+        let shelves =
+            (self.shelves.iter()).filter(|shelf| shelf.source == source && shelf.arch == arch);
+        shelves.flat_map(|shelf| shelf.index.names()).collect()
+    }
+
+    pub(super) fn suite(&self, source: usize) -> &Suite {
+        &self.suites[source]
+    }
+
     /// The versions of a real package, the preferred one first.
     pub fn versions(&self, arch: &str, name: &str) -> Result<Vec<Version>> {
         let offers = self.offers(arch, name)?.into_iter();

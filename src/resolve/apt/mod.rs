@@ -1,6 +1,7 @@
 //! Apt repositories: fetching and verifying their indexes, and choosing packages from them.
 
 mod catalog;
+mod contents;
 mod keyring;
 mod mirrors;
 mod solve;

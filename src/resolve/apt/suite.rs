@@ -189,6 +189,16 @@ impl Suite {
         ))
     }
 
+    /// The forms of an index that the release file lists, each with its path, the preferred one first.
+    pub fn listed_files(&self, folder: &str, name: &str) -> Vec<(String, Download)> {
+        let forms = COMPRESSIONS.iter().filter_map(|compression| {
+            let path = format!("{folder}{name}{compression}");
+            let download = self.download(folder, &path, Some(self.listing()?.files.get(&path)?));
+            Some((path, download))
+        });
+        forms.collect()
+    }
+
     fn download(&self, folder: &str, path: &str, listed: Option<&Listed>) -> Download {
         let mut download = Download {
             urls: vec![self.mirror.url(path)],

@@ -95,7 +95,7 @@ fn lock(
     release: Option<&dyn Release>,
 ) -> Result<Lock> {
     let implied = release.map(Release::sources).unwrap_or_default();
-    let sources = release::sources(implied, &manifest.sources)?;
+    let sources = release::sources(implied, &manifest.sources, &Default::default())?;
     let roots: Vec<Dependency> =
         (manifest.packages.iter().map(|root| root.parse())).collect::<Result<_>>()?;
     packages.retain(|package| manifest.arches.contains(&package.arch));

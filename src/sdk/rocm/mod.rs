@@ -16,6 +16,7 @@ use crate::model::manifest::{AptSource, Rocm};
 use crate::report::{self, with_hint};
 
 pub mod compiler;
+mod families;
 pub mod jax;
 pub mod therock;
 mod wheels;
@@ -38,6 +39,9 @@ pub struct Layout {
     /// One repository holds every release, with a package for each GPU target.
     #[serde(default)]
     pub therock: bool,
+    /// The first release that its repository has, if that is later than `from`.
+    #[serde(default)]
+    published_from: Vec<u32>,
     /// The packages of a new manifest.
     pub starter: Vec<String>,
     source: BTreeMap<String, AptSource>,
@@ -64,6 +68,22 @@ fn parse(text: &str) -> Result<(Vec<u32>, &'static Layout)> {
 
 pub fn layout(release: &str) -> Result<&'static Layout> {
     Ok(parse(release)?.1)
+}
+
+/// Refuses a release that is in none of the repositories whose layout is known.
+pub fn check_published(release: &str) -> Result<()> {
+    let (numbers, layout) = parse(release)?;
+    if numbers >= layout.published_from {
+        return Ok(());
+    }
+    Err(with_hint(
+        format!(
+            "ROCm {} cannot be locked by its number: AMD's repository for TheRock starts at {}",
+            dotted(&numbers),
+            dotted(&layout.published_from)
+        ),
+        "`release` works for 6.0 to 7.2, and for 7.13 and later; for another, remove `release` and give its repository as a [[source]]",
+    ))
 }
 
 /// A version as AMD's URLs have it: `7.2` for 7.2.0.
@@ -115,6 +135,12 @@ pub fn take_ordinary_graphics(rocm: &mut Rocm) -> Option<String> {
 impl Sdk for Rocm {
     fn open(&self, lookup: &Lookup) -> Result<Box<dyn Release>> {
         let mut release = RocmRelease::new(self, lookup.kept)?;
+        let is_own_build = |table: &AptSource| {
+            table.overrides.as_deref() == Some("rocm") && !table.urls.is_empty()
+        };
+        if !lookup.sources.iter().any(is_own_build) {
+            check_published(&dotted(&release.numbers))?;
+        }
         release.find_graphics(lookup.sources, lookup.exists)?;
         Ok(Box::new(release))
     }
@@ -267,6 +293,7 @@ impl Release for RocmRelease {
         let mut sources = release::fill(&self.layout.source, &values);
         sources.retain(|implied| implied.name != "graphics" || graphics != NO_GRAPHICS);
         sources.sort_by_key(|implied| implied.name != "rocm");
+        sources[0].yields_to_recorded_key = self.layout.therock;
         sources.extend(ubuntu::sources(&self.distro, &self.snapshot));
         sources
     }
@@ -279,9 +306,26 @@ impl Release for RocmRelease {
         }
     }
 
+    fn root_for(&self, package: &str) -> Option<String> {
+        if let Some(name) = therock::Name::parse(package).filter(|_| self.layout.therock) {
+            let is_own = name.series == Some(&dotted(&self.numbers[..2])) && name.target.is_none();
+            return is_own.then(|| name.stem.trim_end_matches("-host").into());
+        }
+        // Each package has twins: for installing beside other releases, for sanitizers, and for WSL.
+        let is_twin = package.ends_with(&dotted(&self.numbers))
+            || package.contains("-asan")
+            || package.contains("4wsl");
+        (!is_twin).then(|| package.into())
+    }
+
+    fn why_absent(&self, soname: &str) -> Option<&'static str> {
+        let is_therocks = soname.starts_with("librocm_sysdeps_") && !self.layout.therock;
+        is_therocks.then_some("only TheRock's releases, 7.13 and later, have such libraries")
+    }
+
     fn select(&self, index: &dyn Index, selection: &mut Selection) -> Result<()> {
         if self.layout.therock {
-            therock::select(index, &self.numbers, &self.gfx, selection)?;
+            families::select(index, &self.numbers, &self.gfx, selection)?;
         }
         Ok(())
     }

@@ -246,8 +246,11 @@ impl<'a> Graph<'a> {
         if let Some(known) = self.versions.get(name) {
             return Ok(known.clone());
         }
-        let offers = self.catalog.offers(&self.request.arch, name)?;
+        let mut offers = self.catalog.offers(&self.request.arch, name)?;
         let delisted = self.delisted(name, &offers);
+        if let Some(allowed) = self.request.only_versions.get(name) {
+            offers.retain(|offer| allowed.contains(&offer.version));
+        }
         let listed = offers.into_iter().map(|mut offer| {
             let provides = std::mem::take(&mut offer.provides);
             (offer.version.clone(), provides, Origin::Listed(offer))

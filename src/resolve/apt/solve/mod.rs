@@ -33,6 +33,8 @@ pub struct Request {
     /// Names or globs of packages to leave out. A dependency on one falls to its other
     /// alternatives, and if it has none is left to the host. Excluding a root is an error.
     pub exclude: Vec<String>,
+    /// The only listed versions that may be taken of these packages.
+    pub only_versions: BTreeMap<String, Vec<Version>>,
     /// Versions to keep wherever they still fit. A pin never brings a package in.
     pub pins: BTreeMap<String, Version>,
     /// Earlier results, which stand in for pins that no index lists any more. One is kept only

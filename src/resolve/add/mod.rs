@@ -1,0 +1,345 @@
+//! `add --for`: the fewest packages that supply what some binaries need.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::packages::{self, Notes, Offered};
+use super::{Stage, scan};
+use crate::apt::Relation;
+use crate::limits::{SEARCH_PACKAGES, SEARCH_SIZE};
+use crate::model::{Arch, Artifact, Kind, Lock, Rules};
+use crate::report::with_hint;
+use crate::runtime::host::Host;
+use crate::sdk::release::{Release, Selection};
+use crate::{sdk, text};
+
+mod cover;
+mod likeness;
+mod needs;
+mod search;
+
+pub(super) use needs::names_in;
+use needs::{Binaries, Needs};
+use search::{Candidate, Search};
+
+#[derive(Default)]
+pub struct Found {
+    /// The roots to add, each with the libraries that it is there for.
+    pub roots: Vec<(Relation, Vec<String>)>,
+    /// Warnings about the libraries that are still missing.
+    pub missing: Vec<String>,
+}
+
+/// Searches the sources of the stage's manifest, and changes nothing.
+pub fn find(stage: &Stage, paths: &[PathBuf]) -> Result<Found> {
+    let manifest = stage.manifest;
+    let rules = sdk::rules(&manifest.runtime);
+    let mut by_arch = BTreeMap::new();
+    for (cpu, binaries) in needs::read(paths, &rules)? {
+        let arch = Arch::normalise(cpu)?;
+        let problem = format!("some of the files are for {arch}, which the manifest does not lock");
+        ensure!(
+            manifest.arches.contains(&arch),
+            with_hint(problem, format!("add \"{arch}\" to `arches`"))
+        );
+        by_arch.insert(arch, binaries);
+    }
+    let release = stage.open_release()?;
+    let offered = packages::open(stage, release.as_deref(), &[])?;
+    let mut found = Found::default();
+    for (arch, binaries) in &by_arch {
+        let solver = Solver {
+            stage,
+            offered: &offered,
+            release: release.as_deref(),
+            rules: &rules,
+            arch,
+        };
+        let mut chooser = Chooser {
+            search: Search::new(stage.client, &offered, solver.release, &rules, arch)?,
+            solver,
+            binaries,
+            roots: found.roots.iter().map(|(root, _)| root.clone()).collect(),
+            refused: BTreeMap::new(),
+        };
+        let known = chooser.roots.len();
+        let unmet = chooser.choose()?;
+        for (mut root, libraries) in chooser.drop_needless(known, &unmet)? {
+            chooser.solver.limit_to_own_arch(&mut root);
+            found.roots.push((root, libraries));
+        }
+        found.missing.extend(chooser.explain(&unmet));
+    }
+    Ok(found)
+}
+
+/// Solves the manifest with further roots.
+#[derive(Clone, Copy)]
+struct Solver<'a> {
+    stage: &'a Stage<'a>,
+    offered: &'a Offered,
+    release: Option<&'a dyn Release>,
+    rules: &'a Rules,
+    arch: &'a str,
+}
+
+impl Solver<'_> {
+    fn solve(&self, roots: &[Relation]) -> Result<Vec<Artifact>> {
+        let mut manifest = self.stage.manifest.clone();
+        manifest
+            .packages
+            .extend(roots.iter().map(Relation::to_string));
+        let stage = Stage {
+            manifest: &manifest,
+            ..*self.stage
+        };
+        self.offered
+            .solve(&stage, self.release, self.arch, &mut Notes::default())
+    }
+
+    /// The scanned artifacts that would supply the runtime.
+    fn solve_and_scan(&self, roots: &[Relation]) -> Result<Vec<Artifact>> {
+        let mut lock = Lock {
+            artifacts: self.solve(roots)?,
+            ..Lock::default()
+        };
+        packages::find_sha256_hashes(self.stage, &mut lock.artifacts)?;
+        scan::carry_over(&mut lock, &self.stage.previous.lock);
+        scan::complete(self.stage.client, &mut lock, self.rules)?;
+        // A wheel or an archive may supply libraries too, and stays whatever packages are added.
+        let others = self
+            .stage
+            .previous
+            .lock
+            .suppliers()
+            .filter(|other| other.kind != Kind::Deb && other.arch == self.arch);
+        Ok(lock.suppliers().chain(others).cloned().collect())
+    }
+
+    /// Keeps a root from breaking the manifest's other arches, if one of them cannot have it.
+    fn limit_to_own_arch(&self, root: &mut Relation) {
+        let mut others = self
+            .stage
+            .manifest
+            .arches
+            .iter()
+            .filter(|arch| *arch != self.arch);
+        if others.any(|arch| {
+            Solver { arch, ..*self }
+                .solve(std::slice::from_ref(root))
+                .is_err()
+        }) {
+            root.arches = vec![self.arch.into()];
+        }
+    }
+}
+
+/// The work for one arch.
+struct Chooser<'a> {
+    solver: Solver<'a>,
+    search: Search<'a>,
+    binaries: &'a Binaries,
+    roots: Vec<Relation>,
+    /// The roots that must not be offered again, each with why it is of no use.
+    refused: BTreeMap<String, String>,
+}
+
+impl Chooser<'_> {
+    fn unmet(&self, roots: &[Relation]) -> Result<Needs> {
+        let Solver { stage, rules, .. } = self.solver;
+        let packages = self.solver.solve_and_scan(roots)?;
+        Ok(self
+            .binaries
+            .unmet(&packages, &Host::of(&stage.manifest.runtime), rules))
+    }
+
+    /// Adds roots in rounds, because the libraries of one round's packages may need more.
+    fn choose(&mut self) -> Result<Needs> {
+        loop {
+            let unmet = self.unmet(&self.roots)?;
+            let names: Vec<&str> = unmet.keys().map(String::as_str).collect();
+            let refused = self.refused.clone();
+            let is_usable =
+                |candidate: &Candidate| !refused.contains_key(&candidate.root.to_string());
+            self.search.scan_likely(&names, &is_usable)?;
+            if !names.is_empty() && self.best_suppliers(&names).is_empty() {
+                self.search.scan_rest(&names, &is_usable)?;
+            }
+            let suppliers = self.best_suppliers(&names);
+            if suppliers.is_empty() {
+                return Ok(unmet);
+            }
+            self.take_fewest(&suppliers);
+        }
+    }
+
+    /// For each library that has any, the suppliers that are better than the rest and as good as each other.
+    fn best_suppliers<'n>(&self, names: &[&'n str]) -> Vec<(&'n str, Candidate)> {
+        let mut best = Vec::new();
+        for &name in names {
+            let mut ranked = self.search.suppliers(name);
+            ranked.retain(|(_, candidate)| !self.refused.contains_key(&candidate.root.to_string()));
+            let equals = ranked
+                .chunk_by(|a, b| a.0 == b.0)
+                .next()
+                .unwrap_or_default();
+            best.extend(
+                equals
+                    .iter()
+                    .map(|&(_, candidate)| (name, candidate.clone())),
+            );
+        }
+        best
+    }
+
+    /// Adds the fewest of the suppliers that, with their dependencies, have all the libraries.
+    /// If one cannot be locked, it only refuses that one, and the next round finds another.
+    fn take_fewest(&mut self, suppliers: &[(&str, Candidate)]) {
+        let roots: BTreeMap<String, &Candidate> = suppliers
+            .iter()
+            .map(|(_, candidate)| (candidate.root.to_string(), candidate))
+            .collect();
+        let mut sets = Vec::new();
+        for candidate in roots.values() {
+            let Some(closure) = self.try_with(candidate) else {
+                return;
+            };
+            let names: BTreeSet<&String> = closure.iter().map(|package| &package.name).collect();
+            let covered = suppliers.iter().filter(|(_, other)| {
+                other.root == candidate.root
+                    || (other.is_preferred && names.contains(&other.package.name))
+            });
+            let size = closure
+                .iter()
+                .filter_map(|package| package.size)
+                .fold(0, u64::saturating_add);
+            sets.push((covered.map(|(name, _)| *name).collect(), size));
+        }
+        let candidates: Vec<&Candidate> = roots.into_values().collect();
+        for place in cover::fewest(&sets) {
+            let candidate = candidates[place];
+            if self.try_with(candidate).is_some() {
+                self.roots.push(candidate.root.clone());
+                let reason = "the version that would be locked does not";
+                self.refused
+                    .insert(candidate.root.to_string(), reason.into());
+            }
+        }
+    }
+
+    /// What would be locked with one more root. If nothing could be, the root is refused.
+    fn try_with(&mut self, candidate: &Candidate) -> Option<Vec<Artifact>> {
+        let root = &candidate.root;
+        let excluded = Selection {
+            exclude: self.solver.stage.manifest.exclude.clone(),
+            ..Selection::default()
+        };
+        let is_locked = |packages: Vec<Artifact>| {
+            packages
+                .iter()
+                .any(|package| package.name == candidate.package.name)
+        };
+        let reason = if excluded.excludes(&candidate.package.name) || excluded.excludes(&root.name)
+        {
+            "`exclude` leaves that package to the host".into()
+        } else if !candidate.is_preferred && self.solver.solve(&self.roots).is_ok_and(is_locked) {
+            format!(
+                "only in version {}, and another is locked",
+                candidate.package.version
+            )
+        } else {
+            match self
+                .solver
+                .solve(&[&self.roots, std::slice::from_ref(root)].concat())
+            {
+                Ok(packages) => return Some(packages),
+                Err(_) => format!("it cannot be locked; `accel-repo add '{root}'` says why"),
+            }
+        };
+        self.refused.insert(root.to_string(), reason);
+        None
+    }
+
+    /// Drops the new roots that later ones made needless. Returns the rest, each with the libraries
+    /// that would be missing without it. The first `known` roots are those of earlier arches.
+    fn drop_needless(&self, known: usize, unmet: &Needs) -> Result<Vec<(Relation, Vec<String>)>> {
+        let mut roots = self.roots.clone();
+        let lost_without = |roots: &[Relation], place: usize| -> Result<Vec<String>> {
+            let rest = self.unmet(&[&roots[..place], &roots[place + 1..]].concat())?;
+            Ok(rest
+                .into_keys()
+                .filter(|name| !unmet.contains_key(name))
+                .collect())
+        };
+        for place in (known..roots.len()).rev() {
+            if lost_without(&roots, place)?.is_empty() {
+                roots.remove(place);
+            }
+        }
+        (known..roots.len())
+            .map(|place| Ok((roots[place].clone(), lost_without(&roots, place)?)))
+            .collect()
+    }
+
+    fn explain(&self, unmet: &Needs) -> Vec<String> {
+        let (mut warnings, mut absent) = (Vec::new(), String::new());
+        for (name, user) in unmet {
+            if let Some((_, candidate)) = self.search.suppliers(name).first() {
+                let reason = self
+                    .refused
+                    .get(&candidate.root.to_string())
+                    .map_or("", String::as_str);
+                warnings.push(format!(
+                    "{name}, which {user} needs, stays missing: `{}` has it, but {reason}",
+                    candidate.package.name
+                ));
+                continue;
+            }
+            absent += &format!("\n  {name}, which {user} needs");
+            if let Some((package, other)) = self.search.other_version(name) {
+                absent += &format!("; `{package}` has {other}");
+            }
+            if let Some(advice) = self
+                .solver
+                .release
+                .and_then(|release| release.why_absent(name))
+            {
+                absent += &format!("; {advice}");
+            }
+        }
+        if absent.is_empty() {
+            return warnings;
+        }
+        let Search {
+            skipped,
+            unreadable,
+            ..
+        } = &self.search;
+        if let Some(first) = unreadable.first() {
+            warnings.push(format!(
+                "{} could not be read; the first: {first:#}",
+                text::count(unreadable.len(), "package")
+            ));
+        }
+        let mut hint = "add a [[source]] that has them, or list them under `host` in [runtime] if the host supplies them".to_owned();
+        if !skipped.is_empty() {
+            hint = format!(
+                "the search left out {}; to go on, run it again, or set {} and {} higher",
+                text::count(skipped.len(), "package"),
+                SEARCH_PACKAGES.variable,
+                SEARCH_SIZE.variable
+            );
+        }
+        let subject = match skipped.is_empty() && unreadable.is_empty() {
+            true => "no source has",
+            false => "no package that was searched has",
+        };
+        warnings.push(format!(
+            "{subject} these for {}:{absent}\n\nhint: {hint}",
+            self.solver.arch
+        ));
+        warnings
+    }
+}
