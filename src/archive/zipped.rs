@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, ensure};
-use flate2::CrcReader;
+
 use flate2::bufread::DeflateDecoder;
 use zip::read::ZipFile;
 use zip::result::ZipError;
@@ -73,18 +73,26 @@ impl Zip {
                 deliver(&mut BufReader::with_capacity(capacity, Checked(file)))?;
             } else {
                 let deflated = file.compression() == CompressionMethod::Deflated;
+                let expected = file.crc32();
                 drop(file);
                 let archive = &mut self.0;
                 let part = Part {
                     size: None,
                     open: Box::new(move || {
                         Ok(match deflated {
-                            true => Box::new(Checked(Inflated::new(archive.by_index_raw(index)?))),
+                            true => Box::new(Checked(inflated(archive.by_index_raw(index)?))),
                             false => Box::new(Checked(archive.by_index(index)?)),
                         })
                     }),
                 };
-                pipe::with(vec![part], |pipe| deliver(pipe))?;
+                pipe::with(vec![part], |content| {
+                    deliver(&mut CrcChecked {
+                        content,
+                        found: crc32fast::Hasher::new(),
+                        expected,
+                        counted: 0,
+                    })
+                })?;
             }
         }
         Ok(())
@@ -128,33 +136,43 @@ fn reworded(error: ZipError) -> anyhow::Error {
 }
 
 /// Inflates from a larger buffer than the `zip` crate's, which is faster.
-struct Inflated<R> {
-    decoder: CrcReader<DeflateDecoder<BufReader<R>>>,
-    crc: u32,
+fn inflated(raw: impl Read) -> impl Read {
+    DeflateDecoder::new(BufReader::with_capacity(INPUT_BUFFER, raw))
 }
 
-impl<'a, R: Read> Inflated<ZipFile<'a, R>> {
-    fn new(raw: ZipFile<'a, R>) -> Self {
-        let crc = raw.crc32();
-        let decoder = CrcReader::new(DeflateDecoder::new(BufReader::with_capacity(
-            INPUT_BUFFER,
-            raw,
-        )));
-        Self { decoder, crc }
-    }
+/// Checks a member's CRC on the thread that reads it, since the one that inflates is the busier.
+struct CrcChecked<R> {
+    content: R,
+    found: crc32fast::Hasher,
+    expected: u32,
+    /// How many bytes of the content's buffer are in `found` already.
+    counted: usize,
 }
 
-impl<R: Read> Read for Inflated<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.decoder.read(buffer)?;
-        if count == 0 && !buffer.is_empty() && self.decoder.crc().sum() != self.crc {
-            return Err(io::Error::other("its CRC is wrong"));
+impl<R: BufRead> BufRead for CrcChecked<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        let bytes = self.content.fill_buf()?;
+        self.found.update(&bytes[self.counted..]);
+        self.counted = bytes.len();
+        if bytes.is_empty() && self.found.clone().finalize() != self.expected {
+            return Err(explain(io::Error::other("its CRC is wrong")));
         }
-        Ok(count)
+        Ok(bytes)
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.counted -= count;
+        self.content.consume(count);
     }
 }
 
-/// A member's content, whose CRC is checked at the end, with the errors reworded.
+impl<R: BufRead> Read for CrcChecked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        pipe::read_buffered(self, buffer)
+    }
+}
+
+/// A member's content, with the errors reworded.
 struct Checked<R>(R);
 
 impl<R: Read> Read for Checked<R> {
