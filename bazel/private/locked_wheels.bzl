@@ -1,5 +1,6 @@
 """The repositories of a lock's wheels."""
 
+load(":download.bzl", "copy_from_cache")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
 load(":wheel_download.bzl", "DOWNLOAD_FOLDER", "GITHUB_API_URL", "download_wheels")
 
@@ -9,7 +10,8 @@ def _locked_wheel_impl(rctx):
     tool_path(rctx)
     download = DOWNLOAD_FOLDER + "/download"
     file = {"urls": rctx.attr.urls, "sha256": rctx.attr.sha256, "path": download}
-    download_wheels(rctx, [file], rctx.attr.github, rctx.attr.github_api_url)
+    if not copy_from_cache(rctx, download, rctx.attr.sha256):
+        download_wheels(rctx, [file], rctx.attr.github, rctx.attr.github_api_url)
     run_tool(rctx, "wheels", {"locked": {"download": download, "member": rctx.attr.member or None, "filename": rctx.attr.filename}})
     rctx.delete(DOWNLOAD_FOLDER)
     return reproducible(rctx)

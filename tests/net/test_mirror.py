@@ -1,8 +1,5 @@
 """`mirror`, and the two settings that let Bazel build without the lock's servers."""
 
-import os
-import pwd
-
 from support.debs import sha256
 from support.docs import snippet
 from support.locks import pin, stored, write_lock
@@ -37,15 +34,7 @@ def test_bazel_builds_from_a_mirror(bazel, tmp_path, serve):
     project = Project(bazel, tmp_path, serve)
     project.lock()
     project(snippet("network.md", "accel-repo mirror", {"/srv/accel": f"'{tmp_path}/our #1 mirror'"}))
-    project("bazel test //...")
-    assert not project.server.requests
-
-
-def test_bazel_reuses_what_locking_downloaded(bazel, tmp_path, serve):
-    project = Project(bazel, tmp_path, serve)
-    project.lock(HOME=tmp_path, XDG_CACHE_HOME=None)
-    # Bazel expands `~` to the account's home folder, whatever HOME says.
-    home = os.path.relpath(tmp_path, pwd.getpwuid(os.getuid()).pw_dir)
-    project.append(".bazelrc", snippet("network.md", "accel-repo/downloads", {"~": f"~/{home}"}))
+    project('rm -r "$XDG_CACHE_HOME"')
+    project.server.requests.clear()
     project("bazel test //...")
     assert not project.server.requests

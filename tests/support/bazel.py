@@ -60,6 +60,7 @@ class Bazel:
         """Empties the workspace, and forgets downloads and variables, but keeps the server warm."""
         for entry in self.workspace.iterdir():
             shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+        shutil.rmtree(self.folder / "cache/accel-repo/downloads", ignore_errors=True)
         self.resets += 1
         self.repository_cache = self.folder / f"repository-cache-{self.resets}"
         self.env = {"ACCEL_REPO_TOOL": str(TOOL), "XDG_CACHE_HOME": str(self.folder / "cache")}

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 
 from support.bazel import launcher
@@ -67,5 +68,7 @@ class Project:
             file.write(text)
 
     def lock(self, **env):
+        """Locks as if on another machine, so that a build here finds no download to reuse."""
         self("accel-repo lock", **env)
+        shutil.rmtree(self.env["XDG_CACHE_HOME"] / "accel-repo/downloads", ignore_errors=True)
         self.server.requests.clear()
