@@ -83,7 +83,7 @@ def _locked_package_impl(rctx):
         rctx,
         rctx.attr.urls,
         download = {"sha256": rctx.attr.sha256},
-        unpack = {name: getattr(rctx.attr, name) for name in ["strip_prefix", "prefix_may_be_absent", "gfx"]},
+        unpack = {name: getattr(rctx.attr, name) for name in ["strip_prefix", "prefix_may_be_absent", "gfx", "prune"]},
         is_locked = True,
     )
     _write_targets(rctx, package = rctx.attr.package, declared = json.decode(rctx.attr.declared), runtime = {"data": json.decode(rctx.attr.data_rules)})
@@ -98,6 +98,7 @@ locked_package = repository_rule(
         "gfx": attr.string_list(),
         "package": attr.string(mandatory = True),
         "prefix_may_be_absent": attr.bool(),
+        "prune": attr.bool(doc = "Whether `gfx` applies to the code inside its libraries, as well as to kernel files."),
         "sha256": attr.string(mandatory = True),
         "strip_prefix": attr.string(),
         "urls": attr.string_list(mandatory = True),

@@ -85,7 +85,9 @@ def declare_packages(name, lock):
 
         # The edits stay in the hub, so that changing one unpacks nothing.
         declared = table | {"patchelf": {key: {"src": value["src"]} for key, value in table.get("patchelf", {}).items()}}
-        prunable = package.get("contents", {"per_gpu": True}).get("per_gpu")
+        contents = package.get("contents", {"per_gpu": True})
+        embeds_code = any([library.get("gpus") for library in contents.get("libraries", [])])
+        prune = embeds_code and bool(_gpu_targets(manifest)) and manifest.get("runtime", {}).get("prune") != False
         locked_package(
             name = "{}_{}_{}".format(name, repository_name(package["name"]), package["arch"]),
             package = package["name"],
@@ -93,7 +95,8 @@ def declare_packages(name, lock):
             sha256 = package["sha256"],
             strip_prefix = package.get("strip_prefix", ""),
             prefix_may_be_absent = "strip_prefix" not in table,
-            gfx = _gpu_targets(manifest) if prunable else [],
+            gfx = _gpu_targets(manifest) if prune or contents.get("per_gpu") else [],
+            prune = prune,
             declared = json.encode(declared),
             data_rules = json.encode(manifest.get("runtime", {}).get("data", [])),
         )

@@ -15,12 +15,14 @@ pub(crate) mod select;
 mod sparse;
 pub(crate) mod stage;
 mod tarball;
+mod thin;
 mod unpack;
 mod xz;
 pub(crate) mod zipped;
 
 pub use codec::decompress;
 pub use read::decompressed;
+pub use thin::{Thinner, unpack_thinned};
 
 /// What kind of thing a member is.
 #[derive(Debug, Clone, PartialEq, Eq)]

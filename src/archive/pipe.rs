@@ -46,7 +46,11 @@ pub(super) struct Pipe<'scope, 'env> {
     /// Where the first waiting part starts.
     horizon: u64,
     running: VecDeque<Running>,
+    /// How many parts may run at once.
     width: usize,
+    /// Whether the reader is likely to jump over parts that have yet to start.
+    is_jumping: bool,
+    cores: usize,
     depth: usize,
     pool: BufferPool,
     chunk: Chunk,
@@ -61,9 +65,11 @@ pub(super) fn with<T>(parts: Vec<Part>, reader: impl FnOnce(&mut Pipe) -> T) -> 
     let fit = BUDGET / largest.saturating_add(largest / 3).max(1);
     let mut width = parts.len().min(fit.max(1) as usize);
     let mut depth = LONE_DEPTH;
+    let mut cores = 1;
     if width > 1 {
+        cores = thread::available_parallelism().map_or(1, usize::from);
         // Two more than the cores, which then stay busy when blocks differ in cost.
-        width = width.min(thread::available_parallelism().map_or(1, usize::from) + 2);
+        width = width.min(cores + 2);
         depth = largest as usize / CHUNK + 2;
     }
     thread::scope(|scope| {
@@ -73,6 +79,8 @@ pub(super) fn with<T>(parts: Vec<Part>, reader: impl FnOnce(&mut Pipe) -> T) -> 
             horizon: 0,
             running: VecDeque::new(),
             width,
+            is_jumping: false,
+            cores,
             depth,
             pool: BufferPool::default(),
             chunk: Chunk::default(),
@@ -121,6 +129,22 @@ impl Pipe<'_, '_> {
         self.discard(target)
     }
 
+    /// Moves forward by `count`, and abandons the current part, unchecked, if it ends on the way.
+    pub fn jump(&mut self, count: u64) -> io::Result<()> {
+        self.is_jumping = true;
+        let target = self.position.saturating_add(count);
+        if self.running.front().is_some_and(|part| part.end <= target) {
+            self.position = self.drop_parts_before(target);
+            self.running.pop_front();
+            self.used = self.chunk.1;
+        }
+        self.discard(target)
+    }
+
+    pub fn stop_jumping(&mut self) {
+        self.is_jumping = false;
+    }
+
     /// Drops the parts after the current one that end by `target`. Returns where the next starts.
     fn drop_parts_before(&mut self, target: u64) -> u64 {
         while self.running.get(1).is_some_and(|part| part.end <= target) {
@@ -150,7 +174,12 @@ impl Pipe<'_, '_> {
     }
 
     fn start_parts(&mut self) -> io::Result<()> {
-        while self.running.len() < self.width
+        // Work on a part that is then jumped over is wasted, so it gets only half the cores.
+        let width = match self.is_jumping {
+            true => self.width.min(self.cores / 2).max(1),
+            false => self.width,
+        };
+        while self.running.len() < width
             && let Some(part) = self.waiting.pop_front()
         {
             let (sender, chunks) = sync_channel(self.depth);

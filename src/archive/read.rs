@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::codec::{cut_short, damaged, decompress};
-use super::pipe::{self, Part};
+use super::pipe::{self, Part, Pipe};
 use super::zipped::Zip;
 use super::{Member, tarball, xz};
 use crate::limits::{self, Limit};
@@ -16,8 +16,30 @@ use crate::report::{Problem, with_hint};
 
 pub(crate) use super::pipe::read_buffered;
 
+/// A member's bytes.
+pub(crate) trait Content: BufRead {
+    /// Moves past bytes that are not wanted, without decoding them where the format allows.
+    fn skip(&mut self, count: u64) -> io::Result<()>;
+}
+
+impl Content for &mut dyn BufRead {
+    fn skip(&mut self, count: u64) -> io::Result<()> {
+        match io::copy(&mut self.take(count), &mut io::sink())? == count {
+            true => Ok(()),
+            false => Err(cut_short()),
+        }
+    }
+}
+
+impl Content for io::Take<&mut Pipe<'_, '_>> {
+    fn skip(&mut self, count: u64) -> io::Result<()> {
+        self.set_limit(self.limit().checked_sub(count).ok_or_else(cut_short)?);
+        self.get_mut().jump(count)
+    }
+}
+
 /// Receives a member and its content.
-pub(crate) type Each<'a> = dyn FnMut(&Member, &mut dyn BufRead) -> Result<()> + 'a;
+pub(crate) type Each<'a> = dyn FnMut(&Member, &mut dyn Content) -> Result<()> + 'a;
 
 /// Calls `each` on every member, in the archive's order. Returns any warning.
 pub(super) fn members(archive: &Path, each: &mut Each) -> Result<Option<String>> {
@@ -176,7 +198,17 @@ impl Budget {
     pub fn deliver(
         &mut self,
         member: &Member,
-        content: &mut dyn BufRead,
+        mut content: &mut dyn BufRead,
+        each: &mut Each,
+    ) -> Result<()> {
+        self.deliver_skippable(member, &mut content, each)
+    }
+
+    /// As [`Budget::deliver`], for content that has a faster way to skip than to read.
+    pub fn deliver_skippable(
+        &mut self,
+        member: &Member,
+        content: &mut dyn Content,
         each: &mut Each,
     ) -> Result<()> {
         let left = member.size;
@@ -199,7 +231,7 @@ impl Budget {
 
 /// Content that must be exactly as long as its header said.
 struct Exact<'a> {
-    content: &'a mut dyn BufRead,
+    content: &'a mut dyn Content,
     left: u64,
 }
 
@@ -215,6 +247,13 @@ impl BufRead for Exact<'_> {
     fn consume(&mut self, count: usize) {
         self.left -= count as u64;
         self.content.consume(count);
+    }
+}
+
+impl Content for Exact<'_> {
+    fn skip(&mut self, count: u64) -> io::Result<()> {
+        self.left = self.left.checked_sub(count).ok_or_else(cut_short)?;
+        self.content.skip(count)
     }
 }
 

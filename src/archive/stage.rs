@@ -12,7 +12,8 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 
 use super::publish::{Workspace, create_folder};
-use super::read::Tally;
+use super::read::{Content, Tally};
+use super::thin::{GapsNeeded, Thinning};
 use super::{Kind, Member, names};
 use crate::limits::MEMBERS;
 use crate::path;
@@ -63,13 +64,8 @@ impl Stage {
 
     /// Writes a file, in place of any earlier file or link of that name.
     pub fn file(&mut self, path: &str, executable: bool, content: &mut dyn BufRead) -> Result<()> {
-        self.make_way(path)?;
+        let file = self.create(path, executable)?;
         let failed = |error| cannot_write(path, error);
-        let mut options = File::options();
-        options.write(true).create_new(true);
-        options.mode(if executable { 0o755 } else { 0o644 });
-        let file = options.open(self.workspace.tree.join(path));
-        let file = file.map_err(failed)?;
         let (mut size, mut ends_in_hole) = (0, false);
         while let data @ [_, ..] = content.fill_buf()? {
             let count = data.len();
@@ -82,6 +78,47 @@ impl Stage {
         }
         self.record(path, Kind::File, size, executable);
         Ok(())
+    }
+
+    /// As [`Stage::file`], but the thinner sees the content, may skip parts, and then rewrites the file.
+    pub(super) fn thinned_file(
+        &mut self,
+        path: &str,
+        member: &Member,
+        content: &mut dyn Content,
+        thinning: &mut Thinning,
+    ) -> Result<()> {
+        let file = self.create(path, member.executable)?;
+        let failed = |error| cannot_write(path, error);
+        let (mut size, mut gaps) = (0, Vec::new());
+        while let data @ [_, ..] = content.fill_buf()? {
+            write_sparse(&file, data, size).map_err(failed)?;
+            let (count, wanted) = (
+                data.len(),
+                thinning.thinner.next_wanted(size, data).min(member.size),
+            );
+            content.consume(count);
+            size += count as u64;
+            if thinning.leaves_gaps && wanted > size {
+                content.skip(wanted - size)?;
+                gaps.push(size..wanted);
+                size = wanted;
+            }
+        }
+        file.set_len(size).map_err(failed)?;
+        let place = self.workspace.tree.join(path);
+        ensure!(thinning.thinner.finish(&place, &gaps)?, GapsNeeded);
+        let size = place.metadata().map_err(failed)?.len();
+        self.record(path, Kind::File, size, member.executable);
+        Ok(())
+    }
+
+    fn create(&mut self, path: &str, executable: bool) -> Result<File> {
+        self.make_way(path)?;
+        let mut options = File::options();
+        options.write(true).create_new(true);
+        options.mode(if executable { 0o755 } else { 0o644 });
+        (options.open(self.workspace.tree.join(path))).map_err(|error| cannot_write(path, error))
     }
 
     /// Gives a file that is already written a second name.

@@ -73,7 +73,8 @@ pub(super) fn members(pipe: &mut Pipe, each: &mut Each) -> Result<Option<String>
             budget.deliver(&member, &mut BufReader::with_capacity(CHUNK, content), each)?;
         } else {
             let mut pipe = pipe.borrow_mut();
-            budget.deliver(&member, &mut (&mut **pipe).take(stored), each)?;
+            budget.deliver_skippable(&member, &mut (&mut **pipe).take(stored), each)?;
+            pipe.stop_jumping();
         }
     }
     // The stream's checksum comes after the padding.

@@ -1,17 +1,28 @@
 //! Unpacks in one pass, and a second only if a kept link needs a member that was left out.
 
 use std::collections::BTreeMap;
-use std::io::BufRead;
+
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
 use super::links::{self, Listing, Node};
+use super::read::Content;
 use super::select::Selection;
 use super::stage::Stage;
+use super::thin::Thinning;
 use super::{Kind, Member, Options, Unpacked, read};
 
 pub(super) fn run(archive: &Path, out: &Path, options: &Options) -> Result<Unpacked> {
+    run_with(archive, out, options, None)
+}
+
+pub(super) fn run_with(
+    archive: &Path,
+    out: &Path,
+    options: &Options,
+    mut thinning: Option<Thinning>,
+) -> Result<Unpacked> {
     let selection = Selection::new(options)?;
     read::open(archive)?;
     let mut stage = Stage::new(out)?;
@@ -19,7 +30,15 @@ pub(super) fn run(archive: &Path, out: &Path, options: &Options) -> Result<Unpac
     let mut ordinals = 0..;
     let warning = read::members(archive, &mut |member, content| {
         let ordinal = ordinals.next().unwrap_or_default();
-        let node = take(member, ordinal, content, &listing, &selection, &mut stage)?;
+        let node = take(
+            member,
+            ordinal,
+            content,
+            &listing,
+            &selection,
+            &mut stage,
+            &mut thinning,
+        )?;
         listing.insert(member.path.as_str().into(), node);
         Ok(())
     })?;
@@ -36,10 +55,11 @@ pub(super) fn run(archive: &Path, out: &Path, options: &Options) -> Result<Unpac
 fn take(
     member: &Member,
     ordinal: usize,
-    content: &mut dyn BufRead,
+    content: &mut dyn Content,
     listing: &Listing,
     selection: &Selection,
     stage: &mut Stage,
+    thinning: &mut Option<Thinning>,
 ) -> Result<Node> {
     let place = selection.place(&member.path);
     let written = place.is_some();
@@ -66,7 +86,10 @@ fn take(
     match (place, &member.kind, original) {
         (None, ..) => {}
         (Some(place), Kind::Directory, _) => stage.folder(&place)?,
-        (Some(place), Kind::File, _) => stage.file(&place, member.executable, content)?,
+        (Some(place), Kind::File, _) => match thinning {
+            Some(thinning) => stage.thinned_file(&place, member, content, thinning)?,
+            None => stage.file(&place, member.executable, content)?,
+        },
         (Some(place), _, Some(original)) => stage.hard_link(&place, &original)?,
         (Some(place), ..) => stage.remove(&place)?,
     }

@@ -21,6 +21,8 @@ pub struct Request {
     includes: Vec<String>,
     excludes: Vec<String>,
     gfx: Vec<String>,
+    /// Whether `gfx` applies to embedded code too. Only for an archive whose hash was verified.
+    prune: bool,
 }
 
 pub fn answer(request: Request) -> Result<Reply> {
@@ -34,7 +36,16 @@ pub fn answer(request: Request) -> Result<Reply> {
         exclude: &request.excludes,
         keep: Some(&for_chosen_gpus),
     };
-    let mut warnings = archive::unpack(&request.archive, root, &options)?.warnings;
+    let unpacked = match request.prune {
+        true => archive::unpack_thinned(
+            &request.archive,
+            root,
+            &options,
+            &mut gpu::Pruner::new(&request.gfx),
+        ),
+        false => archive::unpack(&request.archive, root, &options),
+    };
+    let mut warnings = unpacked?.warnings;
     let changes = [
         (
             "were renamed, because Bazel cannot name them or would load them",

@@ -180,6 +180,24 @@ impl Bundle {
         self.objects.iter().filter_map(CodeObject::processor)
     }
 
+    /// The parts of the file that a plain bundle does not need once only the `kept` objects stay.
+    pub fn dropped(&self, kept: &[bool]) -> Vec<Range<u64>> {
+        let start = self.in_file.start;
+        let staying = (self.objects.iter().zip(kept)).filter(|(_, is_kept)| **is_kept);
+        let mut needed: Vec<Range<u64>> = staying
+            .map(|(object, _)| start + object.offset..start + object.end())
+            .collect();
+        needed.push(self.in_file.end..self.in_file.end);
+        needed.sort_by_key(|range| range.start);
+        let mut free = start + encode_table(&self.objects).len() as u64;
+        let mut dropped = Vec::new();
+        for range in needed {
+            dropped.extend((free < range.start).then_some(free..range.start));
+            free = free.max(range.end);
+        }
+        dropped
+    }
+
     /// Opens its code objects for reading.
     pub fn open<'a>(&self, file: &'a File, unpacker: &'a mut Unpacker) -> Result<Code<'a>> {
         let stream = match &self.compression {

@@ -9,6 +9,7 @@ mod rewrite;
 mod sniff;
 mod survey;
 mod target;
+mod thin;
 
 pub use choice::{can_load, substitute};
 pub use embedded::embedded_targets;
@@ -16,6 +17,7 @@ pub use prune::patch;
 pub use sniff::Sniffer;
 pub use survey::{Form, Share, Survey, survey};
 pub use target::{KNOWN, is_named_for_other, keeps, normalise, serves, target_of};
+pub use thin::Pruner;
 
 #[cfg(test)]
 mod tests;

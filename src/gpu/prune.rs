@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -52,6 +53,8 @@ pub(super) struct Plan {
     pub repack: Option<Repack>,
     /// What each bundle of the output must hold.
     fingerprints: Vec<Fingerprint>,
+    /// The parts of plain bundles that are never read, in the file's order.
+    dropped: Vec<Range<u64>>,
     /// Says which of the GPUs can load none of the file's code.
     missing: Option<String>,
     /// Why code that could have gone stays.
@@ -73,6 +76,14 @@ impl Plan {
         let obstacle = (self.obstacle.iter())
             .map(|reason| format!("keeps its code for every GPU, because {reason}"));
         self.missing.clone().into_iter().chain(obstacle)
+    }
+
+    /// Whether the output does not depend on these bytes of the input.
+    pub fn drops(&self, bytes: &Range<u64>) -> bool {
+        let index = self.dropped.partition_point(|range| range.end < bytes.end);
+        self.dropped
+            .get(index)
+            .is_some_and(|range| range.start <= bytes.start)
     }
 
     fn fill(&mut self, image: &Image, gpus: &[String]) -> Result<()> {
@@ -124,6 +135,10 @@ impl Plan {
                 pieces: new.pieces,
             });
             self.fingerprints.push(new.fingerprint);
+            let kept = keep(&bundle.objects, gpus);
+            if bundle.compression.is_none() && kept.contains(&false) {
+                self.dropped.extend(bundle.dropped(&kept));
+            }
         }
         let size = section_size(&section, &items);
         self.repack = Some(Repack {

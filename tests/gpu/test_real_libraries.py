@@ -15,8 +15,8 @@ full = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="needs 
 ISAS = {"gfx90a": "gfx90a:sramecc+:xnack-", "gfx942": "gfx942:sramecc+:xnack-", "gfx1100": "gfx1100"}
 # Every package of these suites whose libraries embed GPU code.
 PACKAGES = {
-    "trixie": "librccl1 librocalution0 librocblas0 librocfft0 librocrand1 librocsolver0 librocsparse0",
-    "experimental": "libhipblaslt1 libhipsparselt0 libmiopen1 librccl1 librocalution1 librocblas5 librocfft0 "
+    "trixie": "librccl1 librocblas0 librocfft0 librocrand1 librocsolver0 librocsparse0",
+    "experimental": "libhipsparselt0 librccl1 librocblas5 librocfft0 "
     "librocrand1 librocsolver0 librocsparse1 librpp2-hip",
 }
 

@@ -1,10 +1,11 @@
-"""`gfx` and `clear_execstack` on the `patchelf` rule, as the manual shows them."""
+"""Pruning under Bazel: by the `patchelf` rule, and as a locked package is fetched."""
 
 from support import fatbins
 from support.docs import snippet
 from support.elves import output
 from support.fatbins import bundle, code
 from support.hip_probe import Recorder
+from support.project import USR_LIB, Project
 
 
 def test_the_rule_prunes_and_clears_the_stack(bazel, tmp_path):
@@ -17,3 +18,12 @@ def test_the_rule_prunes_and_clears_the_stack(bazel, tmp_path):
     assert Recorder(tmp_path).load(small) == [code("gfx90a", "gfx942")]
     (stack,) = [line for line in output("readelf", "-lW", small).splitlines() if "GNU_STACK" in line]
     assert " RW " in stack
+
+
+def test_a_locked_package_is_pruned_as_it_is_fetched(bazel, tool, serve, tmp_path):
+    project, every = Project(bazel, tool, serve), code("gfx90a", "gfx942", size=300_000)
+    project.apt.add("fat", files={f"{USR_LIB}/libfat.so.1": fatbins.library("libfat.so.1", [bundle(every)])})
+    for table, expected in [("", code("gfx942", size=300_000)), ("[runtime]\nprune = false", every)]:
+        project.lock(f'packages = ["fat"]\n[rocm]\ngfx = ["gfx942"]\n{table}')
+        (library,) = bazel.files("@hub//fat:files")
+        assert Recorder(tmp_path).load(library) == [expected]
