@@ -8,13 +8,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         return;
     };
     for listed in release.files.values() {
-        assert_eq!(listed.sha256.len(), 64);
-        assert!(
-            listed
-                .sha256
-                .bytes()
-                .all(|b| b"0123456789abcdef".contains(&b))
-        );
+        let hash = listed.checksum.hex();
+        assert!(matches!(hash.len(), 64 | 128));
+        assert!(hash.bytes().all(|byte| b"0123456789abcdef".contains(&byte)));
     }
     if !text.contains('\r') {
         let again = Release::parse(&text.replace('\n', "\r\n")).unwrap();

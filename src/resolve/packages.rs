@@ -309,9 +309,11 @@ impl Solver<'_> {
             None => package.cause.clone().filter(|_| is_selective),
             Some(old) if old.version == package.version.as_str() => None,
             // After a change of release or source, this would be said of every package.
-            Some(old) if package.cause.is_none() && is_selective => {
+            Some(old)
+                if package.cause.is_none() && (is_selective || self.stage.previous.is_merged()) =>
+            {
                 let listed = self.catalog.versions(self.arch, name)?;
-                (!listed.contains(&old.version.parse()?))
+                (!listed.iter().any(|version| version.as_str() == old.version))
                     .then(|| format!("`{name}` {} is no longer in its index", old.version))
             }
             Some(_) => package.cause.clone(),
@@ -336,24 +338,28 @@ impl Solver<'_> {
         self.stage.previous.lock.package(name, self.arch)
     }
 
-    /// The entries of the last lock that `--update` leaves alone.
+    /// The entries of the last lock that `--update` leaves alone, and that no merge has mixed.
     fn kept(&self) -> impl Iterator<Item = &Artifact> {
         let all = self.stage.previous.lock.debs();
         all.filter(|pin| pin.arch == self.arch && !self.stage.update.moves(&pin.name))
+            .filter(|pin| self.stage.previous.remains_of(&pin.name).is_none())
     }
 
     fn pins(&self) -> Result<BTreeMap<String, Version>> {
-        let Some(remains) = &self.stage.previous.remains else {
-            return (self
-                .kept()
-                .map(|pin| Ok((pin.name.clone(), pin.version.parse()?))))
-            .collect();
+        let previous = self.stage.previous;
+        let mut pins = BTreeMap::new();
+        for pin in self.kept() {
+            pins.insert(pin.name.clone(), pin.version.parse()?);
+        }
+        let Some(remains) = &previous.remains else {
+            return Ok(pins);
         };
         let was_locked = |hash: &str, urls: &[String]| {
             remains.has(hash) || urls.iter().any(|url| remains.has(url))
         };
-        let mut pins = BTreeMap::new();
-        for name in (remains.names.iter()).filter(|name| !self.stage.update.moves(name)) {
+        let is_mixed =
+            |name: &&String| !remains.is_untouched(name) && !self.stage.update.moves(name);
+        for name in remains.names.iter().filter(is_mixed) {
             let newer = self.catalog.highest_version(self.arch, name, was_locked)?;
             pins.extend(newer.map(|version| (name.clone(), version)));
         }
@@ -369,10 +375,7 @@ impl Solver<'_> {
         };
         let is_new_override =
             |table: &AptSource| table.overrides.is_some() && !old.sources.contains(table);
-        if previous.is_merged()
-            || !self.stage.has_same_release()
-            || tables.iter().any(is_new_override)
-        {
+        if !self.stage.has_same_release() || tables.iter().any(is_new_override) {
             return Vec::new();
         }
         let gone: Vec<&AptSource> = old
@@ -451,7 +454,7 @@ impl Solver<'_> {
             return locked;
         };
         let is_same_file = old.sha256 == stated || old.sha512.as_deref() == Some(stated);
-        let remains = self.stage.previous.remains.as_ref();
+        let remains = self.stage.previous.remains_of(name);
         let is_republished = !is_same_file
             && !self.stage.update.moves(name)
             && old.version == locked.version

@@ -45,14 +45,21 @@ impl Previous {
         }
         Ok(match lock.contradiction() {
             Some(_) => Self {
+                remains: Some(Remains::of(text, std::slice::from_ref(&lock))),
                 lock: repair::unite(vec![lock]),
-                remains: Some(Remains::of(text)),
             },
             None => Self {
                 lock,
                 remains: None,
             },
         })
+    }
+
+    /// What is left of the entries of one name, if a merge may have mixed them.
+    pub(super) fn remains_of(&self, name: &str) -> Option<&Remains> {
+        self.remains
+            .as_ref()
+            .filter(|remains| !remains.is_untouched(name))
     }
 
     /// Whether a merge has mixed its entries.

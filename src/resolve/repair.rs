@@ -21,12 +21,15 @@ pub struct Remains {
     strings: HashSet<String>,
     /// The names of the packages.
     pub names: BTreeSet<String>,
+    /// The names whose entries the merge left alone, so that they can be believed as they are.
+    untouched: HashSet<String>,
     /// The versions of each project's wheels.
     pub wheel_versions: BTreeMap<String, BTreeSet<pep440_rs::Version>>,
 }
 
 impl Remains {
-    pub fn of(text: &str) -> Self {
+    /// `sides` are the sorted locks that the text stands for, or none if any is unreadable.
+    pub fn of(text: &str, sides: &[Lock]) -> Self {
         let mut remains = Self::default();
         let pieces: Vec<&str> = text.split('"').collect();
         for [key, between, value] in pieces.array_windows() {
@@ -41,8 +44,20 @@ impl Remains {
                 _ => {}
             }
         }
+        let is_untouched = |name: &&String| {
+            let is_same = |side: &Lock| side.named(name) == sides[0].named(name);
+            sides
+                .first()
+                .is_some_and(|first| !first.named(name).is_empty() && first.is_consistent(name))
+                && sides.iter().all(is_same)
+        };
+        remains.untouched = remains.names.iter().filter(is_untouched).cloned().collect();
         remains.strings = pieces.into_iter().map(String::from).collect();
         remains
+    }
+
+    pub fn is_untouched(&self, name: &str) -> bool {
+        self.untouched.contains(name)
     }
 
     /// Whether the lock had this hash or URL.
@@ -66,7 +81,14 @@ pub fn from_conflict(text: &str) -> Result<(Lock, Remains)> {
             }
         }
     }
-    Ok((unite(locks), Remains::of(&sides.concat())))
+    locks.iter_mut().for_each(Lock::sort);
+    let both = if locks.len() == sides.len() {
+        &locks[..]
+    } else {
+        &[]
+    };
+    let remains = Remains::of(&sides.concat(), both);
+    Ok((unite(locks), remains))
 }
 
 /// The file as each branch had it. The common ancestor's lines of a diff3 conflict go to neither.

@@ -141,6 +141,21 @@ def test_a_repair_does_not_take_a_republished_file(project, index):
     assert wheel_versions(project) == ["1.2"] and project.json["wheels"][0]["sha256"] in conflict
 
 
+def test_pins_outside_the_conflict_outlive_their_indexes(project, repo, index):
+    project.write(["a", "z"], repo.add("a").add("z").publish().source() + index.table("w")).lock()
+    sides = [project.bytes]
+    for version in ("1.1", "1.2"):
+        repo.add("a", version).publish()
+        project.lock("--update", "a")
+        sides.append(project.bytes)
+    assert merge(project, *sides[:2])
+    repo.stanzas.clear()
+    repo.add("a", "1.2").add("a", "1.3").add("z", "2.0").publish()
+    WheelIndex(index.root).add("w", "2.0")
+    assert "`z` 1.0 is no longer in its index" in project.lock()
+    assert (project.versions, wheel_versions(project)) == ({"a": "1.2", "z": "1.0"}, ["1.0"])
+
+
 def test_pins_survive_a_conflict_whose_sides_are_not_json(project, repo):
     project.write(["a"], repo.add("a").publish().source()).lock()
     project.path.write_text(f"<<<<<<< ours\n{project.bytes.decode()[:-4]}\n=======\n>>>>>>> theirs\n")

@@ -98,7 +98,7 @@ def test_bazel_downloads_a_plus_and_refuses_an_invalid_lock(bazel, tool, serve):
     path.write_bytes(text.encode("utf-16"))
     error = bazel.fails("build", "@hub//a:files")
     assert "UTF-16" in error and "bazel run @hub//:lock" in error
-    path.write_text(json.dumps(json.loads(text) | {"packages": json.loads(text)["packages"][1:]}))
+    path.write_text(json.dumps(json.loads(text) | {"packages": json.loads(text)["packages"][:1]}))
     assert "lacks `b`" in bazel.fails("build", "@hub//a:files")
     path.write_text(json.dumps(json.loads(text) | {"wheels": [{"name": "w"}]}))
     assert "damaged" in bazel.fails("build", "@hub//a:files")

@@ -85,7 +85,7 @@ impl Lock {
         if let Some(lock) = &mut lock {
             lock.sort();
             lock.check_forms()?;
-            if let Some(repeat) = lock.repeated_entry() {
+            if let Some(repeat) = validity::repeated_entry(&lock.artifacts) {
                 let hint = "lock again, which repairs it";
                 return Err(with_hint(format!("it is damaged: {repeat}"), hint));
             }

@@ -32,7 +32,7 @@ impl Lock {
     /// Records, in a newly resolved lock, what [`Lock::defect`] could not tell from damage later.
     pub fn record_expectations(&mut self, manifest: &Manifest) {
         for artifact in &mut self.artifacts {
-            artifact.odd_file_name = foreign_deb_file(artifact).is_some();
+            artifact.odd_file_name = foreign_file(artifact).is_some();
         }
         self.roots = self.flagged_roots();
         let indirect = self.unnamed_roots(manifest).into_iter();
@@ -41,36 +41,12 @@ impl Lock {
 
     /// A defect after which no entry can be believed, since lines of several may have been mixed.
     pub fn contradiction(&self) -> Option<String> {
-        let marks_odd_names = !self.roots.is_empty();
-        let foreign_file = self.artifacts.iter().find_map(|artifact| {
-            let file = match artifact.wheel() {
-                Some(file) => foreign_wheel_file(artifact, file),
-                None if marks_odd_names && !artifact.odd_file_name => foreign_deb_file(artifact),
-                None => None,
-            }?;
-            Some(format!(
-                "it has `{}` {} as the file {file}",
-                artifact.name, artifact.version
-            ))
-        });
-        let two_versions = self.artifacts.array_windows().find_map(|[a, b]| {
-            let differ = a.wheel().is_some()
-                && b.wheel().is_some()
-                && a.name == b.name
-                && a.version != b.version;
-            differ.then(|| {
-                format!(
-                    "it has the wheel `{}` at both {} and {}",
-                    a.name, a.version, b.version
-                )
-            })
-        });
-        self.repeated_entry().or(foreign_file).or(two_versions)
+        contradiction_among(&self.artifacts, !self.roots.is_empty())
     }
 
-    pub(super) fn repeated_entry(&self) -> Option<String> {
-        let [twice, _] = (self.artifacts.array_windows()).find(|[a, b]| a.key() == b.key())?;
-        Some(format!("it has `{}` twice for {}", twice.name, twice.arch))
+    /// Whether the entries of one name agree with themselves and with each other.
+    pub fn is_consistent(&self, name: &str) -> bool {
+        contradiction_among(self.named(name), true).is_none()
     }
 
     fn flagged_roots(&self) -> BTreeMap<String, BTreeSet<String>> {
@@ -249,6 +225,52 @@ impl Lock {
     }
 }
 
+/// `marks_odd_names` says whether the lock is known to set [`Artifact::odd_file_name`].
+fn contradiction_among(artifacts: &[Artifact], marks_odd_names: bool) -> Option<String> {
+    let misnamed = artifacts.iter().find_map(|artifact| {
+        let own = artifact.wheel().map(|file| file.filename.clone());
+        let file = own
+            .filter(|name| is_another_wheel(artifact, name))
+            .or_else(|| {
+                (marks_odd_names && !artifact.odd_file_name).then(|| foreign_file(artifact))?
+            })?;
+        Some(format!(
+            "it has `{}` {} as the file {file}",
+            artifact.name, artifact.version
+        ))
+    });
+    let two_versions = artifacts.array_windows().find_map(|[a, b]| {
+        let are_wheels = a.wheel().is_some() && b.wheel().is_some();
+        (are_wheels && a.name == b.name && a.version != b.version).then(|| {
+            format!(
+                "it has the wheel `{}` at both {} and {}",
+                a.name, a.version, b.version
+            )
+        })
+    });
+    repeated_entry(artifacts).or(misnamed).or(two_versions)
+}
+
+pub(super) fn repeated_entry(artifacts: &[Artifact]) -> Option<String> {
+    let [twice, _] = artifacts
+        .array_windows()
+        .find(|[a, b]| a.key() == b.key())?;
+    Some(format!("it has `{}` twice for {}", twice.name, twice.arch))
+}
+
+/// The name under which its file is stored, if that is the name of something else.
+fn foreign_file(artifact: &Artifact) -> Option<String> {
+    let Some(file) = artifact.wheel() else {
+        return foreign_deb_file(artifact);
+    };
+    let member = file
+        .member
+        .iter()
+        .map(|member| base_name(member).to_owned());
+    let mut stored = member.chain(artifact.urls.iter().map(|url| file_name(url)));
+    stored.find(|name| is_another_wheel(artifact, name))
+}
+
 /// A file among its URLs that is named `NAME_VERSION_ARCH.deb` for something else.
 fn foreign_deb_file(package: &Artifact) -> Option<String> {
     let without_epoch = |version: &str| {
@@ -265,19 +287,9 @@ fn foreign_deb_file(package: &Artifact) -> Option<String> {
     })
 }
 
-/// A wheel's name in its entry that is for another project or version.
-fn foreign_wheel_file(wheel: &Artifact, file: &WheelFile) -> Option<String> {
-    let stored = match &file.member {
-        Some(member) => vec![base_name(member).to_owned()],
-        None => wheel.urls.iter().map(|url| file_name(url)).collect(),
-    };
-    let own = version::parse(&wheel.version);
-    let is_foreign = |name: &String| {
-        (name.parse::<WheelName>())
-            .is_ok_and(|parsed| parsed.project != wheel.name || Some(parsed.version) != own)
-    };
-    [file.filename.clone()]
-        .into_iter()
-        .chain(stored)
-        .find(is_foreign)
+/// Whether `name` is that of a wheel of another project or version.
+fn is_another_wheel(wheel: &Artifact, name: &str) -> bool {
+    name.parse::<WheelName>().is_ok_and(|parsed| {
+        parsed.project != wheel.name || Some(parsed.version) != version::parse(&wheel.version)
+    })
 }

@@ -49,7 +49,7 @@ pub fn resolve(stage: &Stage, release: &ReleaseWheels) -> Result<Vec<Artifact>> 
         let is_kept = !stage.update.moves(&wanted.name);
         let old = previous.lock.named(&wanted.name).iter().filter(|_| is_kept);
         let keep: Vec<Pin> = old.filter_map(|old| Some((old, old.wheel()?))).collect();
-        let remains = previous.remains.as_ref().filter(|_| is_kept);
+        let remains = previous.remains_of(&wanted.name).filter(|_| is_kept);
         let wheels = Resolver::new(client, manifest, wanted, release)
             .and_then(|resolver| resolver.run(keep, remains, answers));
         locked.extend(wheels.with_context(|| format!("cannot lock wheel `{}`", wanted.name))?);

@@ -97,8 +97,8 @@ struct Search<'s, 'a> {
     /// The obstacles already known for the dependency that the search has just gone back to.
     resumed: Option<Vec<Obstacle>>,
     lessons: Vec<Lesson>,
-    /// The numbers of the lessons that a package is a member of.
-    lessons_of: HashMap<Id, Vec<usize>>,
+    /// Each lesson's number, under one member that is not chosen. Only choosing that one could complete it.
+    watchers: HashMap<Id, Vec<usize>>,
     barred: BTreeSet<Id>,
 }
 
@@ -123,7 +123,7 @@ pub fn search(graph: &mut Graph, released: &Released) -> Result<Outcome> {
         chosen: Chosen::default(),
         resumed: None,
         lessons: Vec::new(),
-        lessons_of: HashMap::new(),
+        watchers: HashMap::new(),
         barred: BTreeSet::new(),
     };
     search.run()
@@ -221,14 +221,23 @@ impl Search<'_, '_> {
         if let Some(rival) = rivals.min_by_key(|rival| chosen.level(*rival)) {
             return Ok(Some(Obstacle::Rival(rival)));
         }
-        let mut numbers = self.lessons_of.get(&id).into_iter().flatten().rev();
-        let completed = numbers.find(|number| {
-            self.lessons[**number].members.iter().all(|member| {
-                graph.spend(1);
-                *member == id || chosen.contains(*member)
-            })
-        });
-        Ok(completed.copied().map(Obstacle::Lesson))
+        Ok(self.completed_lesson(id).map(Obstacle::Lesson))
+    }
+
+    /// A lesson whose other members are all chosen. Those that are not pass to another watcher.
+    fn completed_lesson(&mut self, id: Id) -> Option<usize> {
+        while let Some(&number) = self.watchers.get(&id)?.last() {
+            let mut members = self.lessons[number].members.iter();
+            let Some(&other) = members.find(|member| {
+                self.graph.spend(1);
+                **member != id && !self.chosen.contains(**member)
+            }) else {
+                return Some(number);
+            };
+            self.watchers.get_mut(&id)?.pop();
+            self.watchers.entry(other).or_default().push(number);
+        }
+        None
     }
 
     /// Records a dead end and undoes the latest choice to blame, with all that followed it.
@@ -247,14 +256,13 @@ impl Search<'_, '_> {
                 }
             }
         }
-        for member in &members {
-            let numbers = self.lessons_of.entry(*member).or_default();
-            numbers.push(self.lessons.len());
+        let latest = (members.iter().copied()).max_by_key(|member| self.chosen.level(*member));
+        if let Some(member) = latest {
+            self.watchers
+                .entry(member)
+                .or_default()
+                .push(self.lessons.len());
         }
-        let latest = members
-            .iter()
-            .map(|member| self.chosen.level(*member))
-            .max();
         self.lessons.push(Lesson {
             members: members.into_iter().collect(),
             owner,
@@ -262,7 +270,7 @@ impl Search<'_, '_> {
             need: at.need,
             obstacles,
         });
-        let mut undone = self.trail.split_off(latest?);
+        let mut undone = self.trail.split_off(self.chosen.level(latest?));
         for id in undone.iter().rev().filter_map(|choice| choice.id) {
             self.chosen.pop(self.graph, id);
         }
