@@ -22,7 +22,7 @@ pub use edit::Edits;
 pub use identity::{Cpu, Identity};
 pub use image::Image;
 pub use patch::{Patch, patch, patch_with};
-pub use redirect::Redirect;
+pub use redirect::{Redirect, Replaces};
 pub use region::{Pointer, References, Region, Unsupported};
 pub use repack::{Item, Piece, Repack};
 pub use scan::{Linkage, scan};

@@ -8,7 +8,7 @@ use object::pod::{bytes_of, bytes_of_slice};
 use super::hash::Sysv;
 use super::identity::Cpu;
 use super::image::{Header, ProgramHeader, Relocation, Section, Segment, Symbol, records, size};
-use super::redirect::{IMPORTS, LIBRARIES, Redirect};
+use super::redirect::{LIBRARIES, Redirect};
 use super::tables::Tables;
 
 /// A tiny generated shared library.
@@ -75,7 +75,7 @@ impl Stub {
         let cpu = Cpu::from_machine(self.machine)
             .with_context(|| format!("ELF machine {} is not x86_64 or aarch64", self.machine))?;
         let redirected = (self.redirect.iter())
-            .flat_map(|redirect| [&redirect.symbol, &redirect.file_name, &redirect.target]);
+            .flat_map(|redirect| [&redirect.symbol, &redirect.name, &redirect.target]);
         for name in self.needed.iter().chain([&self.soname]).chain(redirected) {
             let is_valid = (1..4096).contains(&name.len()) && !name.contains('\0');
             ensure!(is_valid, "`{name}` is not a valid name");
@@ -226,7 +226,7 @@ fn add_function(
     contents: &mut Each<Vec<u8>>,
 ) -> Result<()> {
     ensure!(
-        !IMPORTS.contains(&&*redirect.symbol),
+        !redirect.imports().contains(&&*redirect.symbol),
         "`{}` would call itself",
         redirect.symbol
     );
@@ -236,7 +236,7 @@ fn add_function(
     };
     let mut function = Symbol::default();
     function.set_st_info(elf::STB_GLOBAL, elf::STT_FUNC);
-    for name in IMPORTS {
+    for name in redirect.imports() {
         let slot = at[SLOTS] + contents[SLOTS].len() as u64;
         contents[SLOTS].extend([0; 8]);
         contents[RELOCATIONS].extend(bytes_of(&Relocation {

@@ -113,7 +113,8 @@ fn a_redirect_catches_only_absolute_paths_with_that_name() {
             soname: "libids.so".into(),
             redirect: Some(Redirect {
                 symbol: "redirected".into(),
-                file_name: "gpu.ids".into(),
+                replaces: Replaces::Fopen,
+                name: "gpu.ids".into(),
                 target: "../share/gpu.ids".into(),
             }),
             ..Stub::default()
@@ -128,6 +129,46 @@ fn a_redirect_catches_only_absolute_paths_with_that_name() {
         let opened = sh(folder, &format!("{run} ./moved*/main {paths}"));
         // The last path is the null pointer that ends `argv`.
         assert_eq!(opened, "bundled bundled local local other E2 E2 E14 ");
+    }
+}
+
+#[test]
+fn a_redirect_puts_its_folder_first_in_one_variable() {
+    let main = r#"
+        #include <stdio.h>
+        char *redirected(const char *);
+        int main() {
+            char *search = redirected("SEARCH"), *other = redirected("OTHER");
+            printf("%s %s", search, other ? other : "unset");
+        }"#;
+    for (machine, cc, run) in TARGETS {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = &folder.path().canonicalize().unwrap();
+        fs::write(folder.join("main.c"), main).unwrap();
+        let stub = Stub {
+            machine,
+            soname: "libsearch.so".into(),
+            redirect: Some(Redirect {
+                symbol: "redirected".into(),
+                replaces: Replaces::Getenv,
+                name: "SEARCH".into(),
+                target: "../include".into(),
+            }),
+            ..Stub::default()
+        };
+        write_stub(folder, &stub);
+        sh(
+            folder,
+            &format!("{cc} main.c -o main -L. -lsearch -Wl,-rpath,$PWD"),
+        );
+        let own = format!("{}/../include", folder.display());
+        for (variables, expected) in [
+            ("", format!("{own} unset")),
+            ("SEARCH= OTHER=x", format!("{own} x")),
+            ("SEARCH=/a:%s", format!("{own}:/a:%s unset")),
+        ] {
+            assert_eq!(sh(folder, &format!("{variables} {run} ./main")), expected);
+        }
     }
 }
 

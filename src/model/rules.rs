@@ -19,6 +19,7 @@ pub struct Rules {
     pub define: Vec<Define>,
     /// The stems of libraries that ask for an executable stack by mistake. glibc 2.41 refuses to open those.
     pub clear_execstack: Vec<String>,
+    pub search_path: Vec<SearchPath>,
     pub optional_host: Vec<OptionalHost>,
 }
 
@@ -35,6 +36,18 @@ pub struct OptionalHost {
     pub folders: Vec<String>,
     /// What does not work without it, worded to be the subject of "needs it".
     pub purpose: String,
+}
+
+/// A folder of the runtime that libraries find only through a search path in the environment.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SearchPath {
+    /// The stems of the libraries that read the variable.
+    pub by: Vec<String>,
+    pub variable: String,
+    pub folder: String,
+    /// The `to` of the data in that folder. Without that data the rule does nothing.
+    pub data: String,
 }
 
 /// A macro that an SDK's headers do not compile without.

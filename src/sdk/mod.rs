@@ -144,6 +144,7 @@ pub fn rules(runtime: &Runtime) -> Rules {
         all.define.extend_from_slice(&runtime.define);
         all.clear_execstack
             .extend_from_slice(&runtime.clear_execstack);
+        all.search_path.extend_from_slice(&runtime.search_path);
         all.optional_host.extend_from_slice(&runtime.optional_host);
     }
     all.extend(&runtime.dlopen, &runtime.data);

@@ -7,13 +7,14 @@ use anyhow::{Result, bail};
 use super::catalog::{Catalog, PackagePath};
 use super::cycles::Graph;
 use super::layout;
-use crate::elf::{Edits, Redirect, Stub};
+use crate::elf::{Edits, Redirect, Replaces, Stub};
 use crate::model::Arch;
 use crate::model::contents::{Demands, Library, stem};
 use crate::model::rules::Data;
 use crate::path::{base_name, below, join, parent};
 
 mod roots;
+mod search;
 
 const REDIRECTED_SYMBOLS: [&str; 2] = ["fopen", "fopen64"];
 
@@ -109,6 +110,7 @@ impl<'a> Plan<'a> {
             plan.add_unversioned_name(soname);
         }
         plan.add_requested_programs()?;
+        (rules.search_path.iter()).for_each(|rule| plan.add_search_path(rule));
         Ok(plan)
     }
 
@@ -166,7 +168,8 @@ impl<'a> Plan<'a> {
             let ((soname, symbol), file_name) = (redirector(rule), base_name(&rule.to).to_owned());
             let redirect = Redirect {
                 symbol,
-                file_name,
+                replaces: Replaces::Fopen,
+                name: file_name,
                 target: format!("../{}", rule.to),
             };
             self.add_stub(soname, Vec::new(), Some(redirect));
