@@ -10,6 +10,7 @@ from pathlib import Path
 from benches import bazel_rows, edits
 from benches.harness import BenchError, Contender, Row, run, shell
 from benches.inputs import derived, library
+from support.elf_writer import NEEDED, R_64, Elf, Symbol
 from support.tool import TOOL
 
 
@@ -84,9 +85,27 @@ def check(scratch: Path) -> list[Contender]:
     ]
 
 
+def chain(count: int, out: Path) -> None:
+    """Each library needs the next and calls it, and has an unversioned stub, as in a runtime."""
+    for number in range(count):
+        name, later = f"lib{number}.so.1", range(number + 1, count)[:1]
+        needed = [(NEEDED, f"lib{other}.so.1") for other in later]
+        imports = [Symbol(f"f{other}", relocation=R_64) for other in later]
+        (out / name).write_bytes(Elf(name, needed, "$ORIGIN", exports=[Symbol(f"f{number}")], imports=imports).encode())
+        (out / f"lib{number}.so").write_bytes(Elf(f"lib{number}.so", [(NEEDED, name)], "$ORIGIN").encode())
+
+
+def check_chain(_scratch: Path) -> list[Contender]:
+    return [
+        Contender(f"{count:,} libraries", [TOOL, "check", derived(f"chain-{count}", partial(chain, count))])
+        for count in (2000, 500)
+    ]
+
+
 ROWS = [
     Row("patch", "Make three edits to the 1.2 GB `librocsparse`", patch),
     Row("prune", "Prune that `librocsparse` for gfx90a", prune),
     Row("prune-zstd", "Prune the compressed `librocsparse` of ROCm 7 for gfx942", prune_compressed),
     Row("check", "Check the HIP bundle", check),
+    Row("check-chain", "Check a chain of 2,000 libraries", check_chain, is_scale=True),
 ]

@@ -11,7 +11,9 @@ visibility("public")
 _NESTED = "extra"
 
 def _check_arguments(bundle, folder, lock_path):
-    return [folder, "--lock", lock_path, "--cpu", bundle.arch]
+    # A canonical repository name ends in the name that the user gave.
+    hub = bundle.lock.owner.workspace_name.replace("~", "+").rpartition("+")[2]
+    return [folder, "--lock", lock_path, "--cpu", bundle.arch, "--hub", hub]
 
 def _bundle_providers(ctx, folder, parts, arch, lock, check, user_paths = []):
     bundle = runtime_info(ctx, folder, arch = arch, files = parts.files, lock = lock, user_paths = user_paths)
@@ -20,7 +22,8 @@ def _bundle_providers(ctx, folder, parts, arch, lock, check, user_paths = []):
     if check:
         # A validation runs whenever a build depends on the target, and delays no other action.
         reports.append(ctx.actions.declare_file(ctx.label.name + ".check.txt"))
-        request = {"arguments": _check_arguments(bundle, bundle.path, lock.path), "out": reports[0].path}
+        part = ["--part"] if getattr(ctx.attr, "is_partial", False) else []
+        request = {"arguments": _check_arguments(bundle, bundle.path, lock.path) + part, "out": reports[0].path}
         request_action(ctx, "check", request, files + [lock], reports[0], "Checking that %{label} is complete")
     return [
         DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files)),

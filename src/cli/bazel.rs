@@ -72,16 +72,7 @@ fn check(request: Check) -> Result<()> {
     let verdict = CheckLine::try_parse_from(request.arguments)?
         .args
         .verdict()?;
-    if !verdict.ok {
-        return Err(with_hint(
-            format!(
-                "the bundle would not load:\n{}",
-                verdict.to_string().trim_end()
-            ),
-            "add the package that is missing to `packages`; or under `[runtime]`, name the library \
-             in `include` or `host`, or set `check_on_build = false`",
-        ));
-    }
+    verdict.require_ok()?;
     std::fs::write(&request.out, verdict.to_string())
         .with_context(|| format!("cannot write {}", request.out.display()))
 }

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 
 use crate::elf::Cpu;
 use crate::gpu;
 use crate::model::Lock;
-use crate::report;
-use crate::runtime::check::{self, Graph, Options, Verdict, Version};
-use crate::runtime::host::Host;
+use crate::model::ceiling::Version;
+use crate::report::{self, Problem};
+use crate::runtime::check::{self, Graph, Options, Verdict};
 use crate::sdk;
 
 const EXAMPLES: &str = "\
@@ -34,14 +34,17 @@ pub struct Args {
     /// A library that the host supplies, besides glibc, libstdc++ and libgcc
     #[arg(long, value_name = "SONAME")]
     host: Vec<String>,
+    /// A further folder that search paths may lead to; its files are checked as far as they are loaded
+    #[arg(long, value_name = "FOLDER")]
+    with: Vec<PathBuf>,
     /// The CPU that the files must be for [default: that of most files]
     #[arg(long)]
     cpu: Option<Cpu>,
     /// The newest glibc that may be needed, such as 2.35
-    #[arg(long, value_name = "VERSION")]
+    #[arg(long, value_name = "VERSION", value_parser = |text: &str| flag_value(Version::glibc(text)))]
     max_glibc: Option<Version>,
     /// The newest libstdc++ symbol version that may be needed, such as 3.4.30
-    #[arg(long, value_name = "VERSION")]
+    #[arg(long, value_name = "VERSION", value_parser = |text: &str| flag_value(Version::glibcxx(text)))]
     max_glibcxx: Option<Version>,
     /// Print the result as JSON
     #[arg(long)]
@@ -49,41 +52,48 @@ pub struct Args {
     /// Print the dependency graph, with sizes; findings go to stderr
     #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
     graph: Option<Graph>,
+    /// The Bazel repository that the lock belongs to, which the rules give for the sake of remedies
+    #[arg(long, hide = true)]
+    hub: Option<String>,
+    /// The folder holds only a part of the lock's runtime
+    #[arg(long, hide = true)]
+    part: bool,
+}
+
+/// clap prints only an error's own text, so the hint joins it.
+fn flag_value(version: Result<Version>) -> Result<Version, String> {
+    version.map_err(|error| match Problem::of(&error) {
+        Problem {
+            message,
+            hint: Some(hint),
+            ..
+        } => format!("{message}; {hint}"),
+        problem => problem.message,
+    })
 }
 
 impl Args {
-    /// Checks, and prints nothing.
+    /// Checks, and prints only warnings. Bazel shows those even when the action succeeds.
     pub fn verdict(&self) -> Result<Verdict> {
         let lock = self.lock.as_deref().map(Lock::require).transpose()?;
-        let manifest = lock.as_ref().and_then(|lock| lock.manifest.clone());
-        let manifest = manifest.unwrap_or_default();
-        let ceiling = |flag: &Option<Version>, locked: &Option<String>| match (flag, locked) {
-            (None, Some(text)) => (text.parse().map(Some))
-                .map_err(|error: String| anyhow!(error))
-                .context("cannot use a ceiling in the manifest's `[runtime]`"),
-            _ => Ok(flag.clone()),
-        };
-        let targets = if self.gfx.is_empty() {
-            manifest.gpu_targets()
-        } else {
-            &self.gfx
-        };
-        let runtime = &manifest.runtime;
-        let mut host = Host::of(runtime);
-        host.added.extend_from_slice(&self.host);
-        let options = Options {
-            cpu: self.cpu,
-            gpu_targets: targets
+        let mut options = Options::for_lock(lock, sdk::rules)?;
+        if !self.gfx.is_empty() {
+            options.gpu_targets = self
+                .gfx
                 .iter()
                 .map(|target| gpu::normalise(target))
-                .collect::<Result<_>>()?,
-            host,
-            rules: sdk::rules(runtime),
-            max_glibc: ceiling(&self.max_glibc, &runtime.max_glibc)?,
-            max_glibcxx: ceiling(&self.max_glibcxx, &runtime.max_glibcxx)?,
-            lock,
-        };
-        check::check(&self.dir, &options)
+                .collect::<Result<_>>()?;
+        }
+        options.cpu = self.cpu;
+        options.is_part = self.part;
+        options.host.added.extend_from_slice(&self.host);
+        options.max_glibc = self.max_glibc.clone().or(options.max_glibc);
+        options.max_glibcxx = self.max_glibcxx.clone().or(options.max_glibcxx);
+        options.further_folders.clone_from(&self.with);
+        options.hub.clone_from(&self.hub);
+        let verdict = check::check(&self.dir, &options)?;
+        verdict.warnings.iter().for_each(report::warn);
+        Ok(verdict)
     }
 }
 

@@ -92,6 +92,12 @@ impl Identity {
         self.host_name().is_some()
     }
 
+    /// Whether it is code for a GPU, a signal processor or the kernel, whatever the file is called.
+    pub fn is_for_a_device(self) -> bool {
+        use elf::{EM_AMDGPU, EM_BPF, EM_CUDA, EM_HEXAGON, EM_XTENSA};
+        [EM_AMDGPU, EM_BPF, EM_CUDA, EM_HEXAGON, EM_XTENSA].contains(&self.machine)
+    }
+
     fn host_name(self) -> Option<&'static str> {
         Some(match self.machine {
             elf::EM_X86_64 => "x86_64",

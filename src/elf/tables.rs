@@ -1,7 +1,6 @@
 //! The dynamic tables of a file, found as the loader finds them.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
@@ -10,7 +9,6 @@ use object::elf::{self, DynamicTag};
 use object::pod::bytes_of_slice;
 
 use super::hash::{Gnu, Sysv};
-use super::identity::Cpu;
 use super::image::{Dynamic, Image, Relocation, Segment, Symbol, damaged, of_type, size};
 use super::versions::{self, HIDDEN, Need, UNVERSIONED, Version};
 
@@ -36,28 +34,17 @@ pub struct Tables {
     pub(super) definitions: Vec<Version>,
     pub(super) gnu: Option<Gnu>,
     pub(super) sysv: Option<Sysv>,
-    /// The symbols that a program has copy relocations for.
-    copied: BTreeSet<usize>,
     needs_size: u64,
     definitions_size: u64,
 }
 
-/// A symbol that another file must define.
-#[derive(Clone, Copy)]
-pub struct Import<'a> {
-    pub name: &'a [u8],
-    pub version: Option<VersionNeed<'a>>,
-    pub is_weak: bool,
-    /// A program copies it, so the program's own definition does not count.
-    pub is_copied: bool,
-    hash: u32,
-}
-
+/// A version that a file needs of a library.
 #[derive(Clone, Copy)]
 pub struct VersionNeed<'a> {
     pub library: &'a [u8],
     pub name: &'a [u8],
     pub is_weak: bool,
+    pub(super) hash: u32,
 }
 
 pub(super) fn is_defined(symbol: &Symbol) -> bool {
@@ -105,9 +92,6 @@ impl Tables {
             (tables.definitions, tables.definitions_size) =
                 versions::read_definitions(image, address)?;
         }
-        if image.has_interpreter() {
-            tables.copied = tables.find_copies(image)?;
-        }
         tables.check_names()?;
         Ok(Some(tables))
     }
@@ -130,22 +114,6 @@ impl Tables {
             })?;
         }
         Ok(u64::from(last) + 1)
-    }
-
-    fn find_copies(&self, image: &Image) -> Result<BTreeSet<usize>> {
-        let copy = match image.cpu {
-            Cpu::X86_64 => elf::R_X86_64_COPY,
-            Cpu::Aarch64 => elf::R_AARCH64_COPY,
-        };
-        let mut symbols = BTreeSet::new();
-        for range in self.relocations(image)? {
-            image.stream(range, "the relocations", |_, all: &mut [Relocation]| {
-                let copies = all.iter().filter(|rela| rela.r_type(LE, false) == copy);
-                symbols.extend(copies.map(|rela| rela.r_sym(LE, false) as usize));
-                Ok(())
-            })?;
-        }
-        Ok(symbols)
     }
 
     /// Where each name starts in the dynamic strings. The search paths are not among them.
@@ -251,10 +219,11 @@ impl Tables {
             library: self.string(need.file),
             name: self.string(version.name),
             is_weak: version.flags.0 & elf::VER_FLG_WEAK.0 != 0,
+            hash: version.hash,
         }
     }
 
-    fn text(&self, offset: u64) -> String {
+    pub(super) fn text(&self, offset: u64) -> String {
         String::from_utf8_lossy(self.string(offset)).into_owned()
     }
 
@@ -281,58 +250,12 @@ impl Tables {
         })
     }
 
+    pub fn leaves_undefined(&self, name: &[u8]) -> bool {
+        (self.symbols.iter()).any(|symbol| !is_defined(symbol) && self.name(symbol) == name)
+    }
+
     /// Whether it defines or needs any version.
     pub fn has_versions(&self) -> bool {
         !self.versions.is_empty()
-    }
-
-    /// `None` if the file defines no version at all.
-    pub fn defines_version(&self, name: &[u8]) -> Option<bool> {
-        let mut names = self.definitions.iter().map(|own| self.string(own.name));
-        (!self.definitions.is_empty()).then(|| names.any(|own| own == name))
-    }
-
-    pub fn imports(&self) -> impl Iterator<Item = Import<'_>> {
-        let undefined = (self.symbols.iter().enumerate())
-            .filter(|(index, symbol)| !is_defined(symbol) || self.copied.contains(index))
-            .filter(|(_, symbol)| symbol.st_bind() != elf::STB_LOCAL);
-        undefined.map(|(index, symbol)| Import {
-            name: self.name(symbol),
-            version: self.version_need(index),
-            is_weak: symbol.st_bind() == elf::STB_WEAK,
-            is_copied: is_defined(symbol),
-            hash: elf::gnu_hash(self.name(symbol)),
-        })
-    }
-
-    /// Whether glibc's loader would bind `import` to a symbol of this file.
-    pub fn satisfies(&self, import: &Import) -> bool {
-        let accept = |index: usize| {
-            let is_match = |symbol: &Symbol| {
-                let is_exported = is_defined(symbol) && symbol.st_bind() != elf::STB_LOCAL;
-                is_exported && self.name(symbol) == import.name
-            };
-            self.symbols.get(index).is_some_and(is_match) && self.has_version(index, import.version)
-        };
-        match (&self.gnu, &self.sysv) {
-            (Some(table), _) => table.any(import.hash, accept),
-            (None, Some(table)) => table.any(import.name, accept),
-            (None, None) => false,
-        }
-    }
-
-    fn has_version(&self, symbol: usize, wanted: Option<VersionNeed>) -> bool {
-        let version = self.version(symbol);
-        let (index, is_hidden) = (version & !HIDDEN, version >= HIDDEN);
-        match wanted {
-            // A reference from before there were versions gets the oldest one, or the default.
-            None => index <= UNVERSIONED + 1 || !is_hidden,
-            Some(_) if index <= UNVERSIONED => !is_hidden,
-            Some(wanted) => match self.definitions.iter().find(|own| own.index == index) {
-                Some(version) => self.string(version.name) == wanted.name,
-                // A program's copy of a library's variable.
-                None => (self.version_need(symbol)).is_some_and(|need| need.name == wanted.name),
-            },
-        }
     }
 }

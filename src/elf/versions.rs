@@ -17,7 +17,7 @@ pub(super) struct Version {
     pub index: u16,
     pub name: u32,
     pub flags: elf::VersionFlags,
-    hash: u32,
+    pub hash: u32,
 }
 
 /// The versions that are needed of one library.

@@ -88,6 +88,13 @@ pub(super) fn bundles(image: &Image) -> Result<impl Iterator<Item = Result<Bundl
 /// With no `gpus`, or one that can load nothing, the answer is complete.
 pub fn embedded_targets(image: &Image, gpus: &[String]) -> Result<BTreeSet<String>> {
     let mut targets = BTreeSet::new();
+    // Most files have no GPU code, and their symbols need not be read to confirm it.
+    if image
+        .regions(BUNDLES)
+        .is_ok_and(|regions| regions.is_empty())
+    {
+        return Ok(targets);
+    }
     for bundle in bundles(image)? {
         match bundle {
             Ok(bundle) => targets.extend(bundle.processors().map(str::to_owned)),
@@ -117,11 +124,7 @@ pub(super) fn section(image: &Image) -> Result<Option<Region>> {
 }
 
 fn registers_code(image: &Image) -> Result<bool> {
-    let imports = |tables: Tables| {
-        tables
-            .imports()
-            .any(|import| import.name == b"__hipRegisterFatBinary")
-    };
+    let imports = |tables: Tables| tables.leaves_undefined(b"__hipRegisterFatBinary");
     Ok(Tables::read(image)?.is_some_and(imports))
 }
 

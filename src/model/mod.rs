@@ -1,7 +1,9 @@
 //! The manifest, the lock and what they describe: plain data, read and written.
 
+pub mod allow;
 mod arch;
 mod artifact;
+pub mod ceiling;
 pub mod contents;
 pub mod lock;
 pub mod manifest;

@@ -86,9 +86,12 @@ pub struct Data {
     /// It holds kernels for each GPU target, so a chosen target must have some.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kernels: bool,
-    /// How the targets begin that the vendor builds no such kernels for.
+    /// How the names of the packs begin that may hold those kernels in place of this folder.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub unsupported: Vec<String>,
+    pub pack: Option<String>,
+    /// The stem of a library that uses its own kernels on a GPU that has none here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback: Option<String>,
     /// The library opens this file by an absolute path, which the bundle must redirect.
     #[serde(default, skip_serializing_if = "is_default")]
     pub redirect: bool,

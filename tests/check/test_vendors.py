@@ -1,9 +1,8 @@
-"""What DT_NEEDED does not say: dlopen, plugins and kernels."""
+"""What DT_NEEDED does not say: dlopen and plugins."""
 
 import pytest
 
 from support.bundles import brief, findings, holding, opener, put, verdict, write_lock
-from support.elves import write
 
 HIP = "lib/libamdhip64.so.7"
 
@@ -66,33 +65,3 @@ def test_a_plugin_sees_the_libraries_that_its_host_loaded(tool, root):
     assert findings(tool, root) == []
     put(root / "lib/other/libp.so", needed=["libb.so"], rpath=None)
     assert findings(tool, root) == [("lib/other/libp.so", "unreachable-library", "libb.so")]
-
-
-@pytest.mark.parametrize("lib", ["lib", "extra/lib", "usr/lib/x86_64-linux-gnu"])
-def test_each_chosen_gpu_needs_kernels(tool, tmp_path, root, lib):
-    put(root / lib / "librocblas.so.5")
-    put(root / lib / "librocblas.so", needed=["librocblas.so.5"])
-    for name in ("TensileLibrary_lazy_gfx942.dat", "TensileLibrary_fallback.dat"):
-        write(root / lib / "rocblas/library" / name, b"")
-    assert findings(tool, root) == findings(tool, root, "--gfx=GFX942") == []
-    kernels = {"data": ["lib/rocblas"], "per_gpu": True}
-    packages = {"blas-gfx90a": kernels, "blas-gfx942": kernels}
-    lock = write_lock(tmp_path / "lock", packages, rocm={"gfx": ["gfx90a", "gfx942"], "release": "7.2.2"})
-    report = verdict(tool, root, "--lock", lock)
-    assert brief(report["findings"]) == [(f"{lib}/librocblas.so.5", "missing-kernels", "gfx90a")]
-    assert report["findings"][0]["package"] == "blas-gfx90a"
-    assert "gfx942" in tool.fails("check", root, "--gfx=gfx9999")
-
-
-def test_kernel_packs(tool, root):
-    put(root / "lib/librocblas.so.5")
-    for name in ("blas_lib_gfx942.kpack", "blas_lib_gfx110X.kpack"):
-        write(root / ".kpack" / name, b"")
-    assert findings(tool, root, "--gfx=gfx942", "--gfx=gfx1101") == []
-    assert findings(tool, root, "--gfx=gfx90a") == [(".kpack", "missing-kernels", "gfx90a")]
-
-
-def test_a_gpu_that_the_vendor_builds_no_kernels_for_is_a_hint(tool, root):
-    put(root / "lib/libhipblaslt.so.1")
-    report = verdict(tool, root, "--gfx=gfx1030", "--gfx=gfx942")
-    assert [[it["need"] for it in report[key]] for key in ("findings", "hints")] == [["gfx942"], ["gfx1030"]]

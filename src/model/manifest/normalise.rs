@@ -9,6 +9,9 @@ use crate::net::Url;
 use crate::report::with_hint;
 
 pub fn manifest(manifest: &mut Manifest) -> Result<()> {
+    // A lock's copy is not held to this, since an old lock with a wrong ceiling must stay readable.
+    manifest.runtime.glibc_ceiling()?;
+    manifest.runtime.glibcxx_ceiling()?;
     sorted_set(&mut manifest.packages, relation).context("in `packages`")?;
     sorted_set(&mut manifest.exclude, |name| Ok(name.into())).context("in `exclude`")?;
     sorted_set(&mut manifest.arches, Arch::normalise).context("in `arches`")?;

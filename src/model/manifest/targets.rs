@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::model::allow::Allowance;
+use crate::model::ceiling::Version;
 use crate::model::is_default;
 use crate::model::rules::{Data, Dlopen};
 use crate::report::with_hint;
@@ -108,11 +110,30 @@ pub struct Runtime {
     /// Whether a library's C++ target carries only what that library needs.
     #[serde(skip_serializing_if = "is_default")]
     pub per_library: bool,
+    /// Findings to accept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow: Vec<Allowance>,
     /// Rules besides the SDKs' own.
     #[serde(skip_serializing_if = "is_default")]
     pub dlopen: Vec<Dlopen>,
     #[serde(skip_serializing_if = "is_default")]
     pub data: Vec<Data>,
+}
+
+impl Runtime {
+    pub fn glibc_ceiling(&self) -> Result<Option<Version>> {
+        let ceiling = self.max_glibc.as_deref().map(Version::glibc).transpose();
+        ceiling.context("in `max_glibc` under `[runtime]`")
+    }
+
+    pub fn glibcxx_ceiling(&self) -> Result<Option<Version>> {
+        let ceiling = self
+            .max_glibcxx
+            .as_deref()
+            .map(Version::glibcxx)
+            .transpose();
+        ceiling.context("in `max_glibcxx` under `[runtime]`")
+    }
 }
 
 /// The target that an entry of `srcs` names, if it is not a path.
@@ -271,6 +292,8 @@ pub fn validate(manifest: &super::Manifest) -> Result<()> {
             .with_context(|| format!("in `[package.{name}]`"))?;
     }
     let runtime = &manifest.runtime;
+    (runtime.allow.iter().try_for_each(Allowance::validate))
+        .context("in `allow` under `[runtime]`")?;
     if let Some(both) = runtime
         .include
         .iter()

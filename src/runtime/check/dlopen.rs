@@ -1,15 +1,16 @@
 //! The libraries that a file opens while it runs, as far as its string literals tell.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use memchr::memmem;
 
-use super::Checker;
 use super::loader::{Process, Target, Why};
 use super::tree::{File, Id, Tree};
 use super::verdict::{Finding, Kind};
+use super::{Checker, parallel};
 use crate::elf::Image;
 use crate::model::Rules;
 use crate::model::contents::stem;
@@ -19,11 +20,11 @@ const NAME_MAX: usize = 255;
 /// Compilers split a `std::string`'s literal, and keep only this much of it in one piece.
 const PIECE: usize = 16;
 
-#[derive(Default, Clone)]
+#[derive(Default)]
 pub(super) struct Literals<'a> {
-    /// Whole strings that look like a library's name.
+    /// Whole strings that look like another library's name.
     names: BTreeSet<String>,
-    /// The vendor's stems for this file that it mentions, and whether it cannot work without them.
+    /// The stems in this file's rules that it mentions, and whether it cannot work without each.
     known: BTreeSet<(&'a str, bool)>,
     /// It calls `dlopen` itself, not a shim that may change the name.
     is_direct: bool,
@@ -37,68 +38,64 @@ pub(super) fn matches(pattern: &str, name: &str) -> bool {
     }
 }
 
-/// Reads, on every core, the files that may open others.
+/// Reads the subjects' literals on every core. Those of other files are read when they are loaded.
 pub(super) fn read_literals<'a>(
     tree: &Tree,
     rules: &'a Rules,
-) -> Result<BTreeMap<Id, Literals<'a>>> {
-    let next = AtomicUsize::new(0);
-    let work = || -> Result<Vec<(Id, Literals)>> {
-        let ids = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let read = |id: Id| {
-            let context = || format!("cannot read {}", tree[id].path);
-            Ok((id, Literals::read(&tree[id], rules).with_context(context)?))
-        };
-        ids.take_while(|id| *id < tree.files.len())
-            .map(read)
-            .collect()
+) -> Result<HashMap<Id, Rc<Literals<'a>>>> {
+    let mut subjects: Vec<Id> = tree.subjects().collect();
+    subjects.sort_by_key(|id| Reverse(tree[*id].size));
+    let read = |id: &Id| {
+        Literals::read(&tree[*id], rules).with_context(|| format!("cannot read {}", tree[*id].path))
     };
-    let cores = std::thread::available_parallelism().map_or(1, |it| it.get().min(8));
-    std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..cores).map(|_| scope.spawn(work)).collect();
-        let mut all = BTreeMap::from_iter(work()?);
-        for helper in helpers {
-            all.extend(
-                helper
-                    .join()
-                    .unwrap_or_else(|it| std::panic::resume_unwind(it))?,
-            );
-        }
-        Ok(all)
-    })
+    let all = parallel::map(&subjects, read);
+    subjects
+        .into_iter()
+        .zip(all)
+        .map(|(id, literals)| Ok((id, Rc::new(literals?))))
+        .collect()
 }
 
 impl<'a> Literals<'a> {
     fn read(file: &File, rules: &'a Rules) -> Result<Self> {
         let mut patterns = Vec::new();
-        for rule in rules.dlopen.iter().filter(|it| it.by == file.stem()) {
-            patterns.extend(rule.needs.iter().map(|it| (it.as_str(), true)));
-            patterns.extend(rule.tries.iter().map(|it| (it.as_str(), false)));
+        for rule in rules.dlopen.iter().filter(|rule| rule.by == file.stem()) {
+            patterns.extend(rule.needs.iter().map(|pattern| (pattern.as_str(), true)));
+            patterns.extend(rule.tries.iter().map(|pattern| (pattern.as_str(), false)));
         }
-        let mut openers = (file.tables.imports())
-            .filter(|it| it.name.ends_with(b"dlopen"))
+        let mut openers = file
+            .loadable
+            .imports()
+            .filter(|import| import.name.ends_with(b"dlopen"))
             .peekable();
-        let mut it = Self::default();
+        let mut literals = Self::default();
         if patterns.is_empty() && openers.peek().is_none() {
-            return Ok(it);
+            return Ok(literals);
         }
-        it.is_direct = openers.any(|it| it.name == b"dlopen");
+        literals.is_direct = openers.any(|import| import.name == b"dlopen");
         Image::open(&file.on_disk)?.visit_literals(NAME_MAX as u64 + 1, |bytes| {
-            let names = memmem::find_iter(bytes, b".so").filter_map(|at| name_around(bytes, at));
-            it.names.extend(names.map(str::to_owned));
-            it.known
-                .extend(patterns.iter().filter(|(stem, _)| mentions(bytes, stem)));
+            let names = memmem::find_iter(bytes, b".so").filter_map(|dot| name_around(bytes, dot));
+            literals.names.extend(names.map(str::to_owned));
+            literals.known.extend(
+                patterns
+                    .iter()
+                    .filter(|(pattern, _)| mentions(bytes, pattern)),
+            );
         })?;
-        Ok(it)
+        Ok(literals)
+    }
+
+    pub fn mentions_any(&self) -> bool {
+        !self.names.is_empty() || !self.known.is_empty()
     }
 }
 
 /// The name `lib….so[.N]…` that ends a string, given where its `.so` is.
-fn name_around(bytes: &[u8], at: usize) -> Option<&str> {
+fn name_around(bytes: &[u8], dot: usize) -> Option<&str> {
     let is_version = |byte: &&u8| byte.is_ascii_digit() || **byte == b'.';
-    let end = at
+    let end = dot
         + 3
-        + bytes[at + 3..]
+        + bytes[dot + 3..]
             .iter()
             .take(32)
             .take_while(is_version)
@@ -107,16 +104,16 @@ fn name_around(bytes: &[u8], at: usize) -> Option<&str> {
         return None;
     }
     let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-+.".contains(byte);
-    let length = bytes[..at]
+    let length = bytes[..dot]
         .iter()
         .rev()
         .take(NAME_MAX)
         .take_while(is_name)
         .count();
-    let word = str::from_utf8(&bytes[at - length..end]).ok()?;
+    let word = str::from_utf8(&bytes[dot - length..end]).ok()?;
     word.find("lib")
         .map(|start| &word[start..])
-        .filter(|it| stem(it) != "lib")
+        .filter(|name| stem(name) != "lib")
 }
 
 fn mentions(bytes: &[u8], pattern: &str) -> bool {
@@ -124,63 +121,86 @@ fn mentions(bytes: &[u8], pattern: &str) -> bool {
         Some(start) => vec![start.to_owned()],
         None => vec![format!("{pattern}.so"), format!("{pattern}\0")],
     };
-    let mut pieces = forms.iter().map(|it| &it.as_bytes()[..it.len().min(PIECE)]);
+    let mut pieces = forms
+        .iter()
+        .map(|form| &form.as_bytes()[..form.len().min(PIECE)]);
     pieces.any(|piece| memmem::find(bytes, piece).is_some())
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    pub(super) fn literals(&mut self, id: Id) -> Rc<Literals<'a>> {
+        let (file, rules) = (&self.setting.tree[id], &self.setting.options.rules);
+        let read = || {
+            Rc::new(Literals::read(file, rules).unwrap_or_else(|error| {
+                let message = format!("cannot be read: {error:#}");
+                self.findings
+                    .insert(Finding::new(Kind::Unreadable, &file.path, "", message));
+                Literals::default()
+            }))
+        };
+        self.literals.entry(id).or_insert_with(read).clone()
+    }
+
     /// Reports what a file would fail to open, and returns the files that it is known to open.
     pub(super) fn check_dlopen(&mut self, process: &Process, id: Id) -> Vec<Id> {
-        let literals = self.literals.get(&id).cloned().unwrap_or_default();
+        let (setting, literals) = (self.setting, self.literals(id));
+        let missing = |verb: &str, name: &str, why: &Why| Finding {
+            kind: Kind::MissingDlopen,
+            ..setting.missing(id, verb, name, why)
+        };
         let mut opened = Vec::new();
         for (pattern, is_needed) in &literals.known {
             let names = self.candidates(process, id, &literals, pattern);
-            let targets: Vec<Target> = names.iter().map(|it| process.resolve(id, it)).collect();
+            let targets: Vec<Target> = names.iter().map(|name| process.resolve(id, name)).collect();
             // Where a file has several names for one library, it tries them in turn.
             let found = targets
                 .iter()
-                .position(|it| !matches!(it, Target::Missing(_)));
-            let (name, target) = (&names[found.unwrap_or(0)], &targets[found.unwrap_or(0)]);
+                .position(|target| !target.is_missing())
+                .unwrap_or(0);
+            let (name, target) = (&names[found], &targets[found]);
             opened.extend(target.file());
             if let Target::Missing(why) = target {
-                let mut files = self.tree.files.iter();
-                let why = match (why, files.find(|it| matches(pattern, it.stem()))) {
+                let mut files = setting.tree.files.iter();
+                let why = match (why, files.find(|file| matches(pattern, file.stem()))) {
                     (Why::Absent, Some(other)) => Why::Misnamed(other.path.clone()),
                     _ => why.clone(),
                 };
-                let verb = if *is_needed { "opens" } else { "may open" };
-                let finding = Finding {
-                    kind: Kind::MissingDlopen,
-                    ..self.missing(id, verb, name, &why)
-                };
+                let finding = missing(if *is_needed { "opens" } else { "may open" }, name, &why);
                 // An optional library that is at hand was meant to be used.
-                if !is_needed && finding.package.is_none() && why == Why::Absent {
-                    self.hints.insert(finding);
+                let is_certain = *is_needed || finding.package.is_some() || why != Why::Absent;
+                self.report(is_certain, finding);
+                if !is_certain {
                     continue;
                 }
-                self.findings.insert(finding);
             }
-            self.record(id, name, target, true);
+            self.record_need(id, setting.need(name, target, true));
         }
-        let is_known = |name: &str| literals.known.iter().any(|(it, _)| matches(it, name));
-        let file = &self.tree.files[id];
-        for name in literals
-            .names
-            .iter()
-            .filter(|it| !is_known(it) && stem(it) != file.stem())
-        {
+        let is_known = |name: &str| {
+            literals
+                .known
+                .iter()
+                .any(|(pattern, _)| matches(pattern, name))
+        };
+        // Compilers mention `libc.so` and its like in order to link, not to open them.
+        let is_system = |name: &str| {
+            setting
+                .system
+                .libraries
+                .iter()
+                .any(|library| stem(library.soname) == stem(name))
+        };
+        let is_other = |name: &&String| {
+            !is_known(name) && !is_system(name) && stem(name) != setting.tree[id].stem()
+        };
+        for name in literals.names.iter().filter(is_other) {
             if let Target::Missing(why) = process.resolve(id, name) {
-                let hint = self.missing(id, "may open", name, &why);
-                self.hints.insert(Finding {
-                    kind: Kind::MissingDlopen,
-                    ..hint
-                });
+                self.hints.insert(missing("may open", name, &why));
             }
         }
         opened
     }
 
-    /// The names under which a file may ask for a library of the vendor's; never none.
+    /// The names under which a file may ask for a library that its rules name; never none.
     fn candidates(
         &self,
         process: &Process,
@@ -188,17 +208,19 @@ impl Checker<'_> {
         literals: &Literals,
         pattern: &str,
     ) -> Vec<String> {
-        let spelled = literals.names.iter().filter(|it| matches(pattern, it));
+        let tree = self.setting.tree;
+        let spelled = literals.names.iter().filter(|name| matches(pattern, name));
         let mut names: Vec<String> = spelled.rev().cloned().collect();
         if names.is_empty() || !literals.is_direct || pattern.ends_with('*') {
             // The name is put together at run time, so any version will do.
-            let folders = process.folders(id);
-            let near = folders.iter().filter_map(|it| self.tree.entries.get(it));
+            let near = process
+                .folders(id)
+                .filter_map(|folder| tree.contents.get(&folder));
             let all = (near.flat_map(BTreeMap::keys))
-                .chain(self.tree.files.iter().filter_map(|it| it.soname.as_ref()))
-                .chain(&self.options.host.added);
+                .chain(tree.files.iter().filter_map(|file| file.soname.as_ref()))
+                .chain(&self.setting.options.host.added);
             names.extend(
-                all.filter(|it| it.contains(".so") && matches(pattern, it))
+                all.filter(|name| name.contains(".so") && matches(pattern, name))
                     .cloned(),
             );
         }

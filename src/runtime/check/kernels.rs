@@ -1,73 +1,275 @@
-//! Whether each chosen GPU has its kernels.
+//! Whether each chosen GPU has its kernels: in a library's data folder, in packs, or in the file itself.
 
-use super::Checker;
-use super::tree::File;
+use std::collections::{BTreeMap, BTreeSet};
+
+use walkdir::WalkDir;
+
+use super::tree::{File, Id};
 use super::verdict::{Finding, Kind};
+use super::{Checker, Setting, parallel};
+use crate::elf::Image;
 use crate::gpu;
 use crate::model::rules::Data;
-use crate::path::simplify;
+use crate::path::{base_name, join, parent, simplify};
+use crate::report::Problem;
 
-/// Where a library looks for its data, with a final slash.
-pub(super) fn folder(rule: &Data, library: &File) -> String {
-    let from_library = match rule.to.strip_prefix("lib/") {
-        Some(beside) => format!("../{beside}"),
-        None => format!("../../{}", rule.to),
-    };
-    simplify(&format!("{}/{from_library}", library.path)) + "/"
+/// A folder that a library reads data from.
+pub(super) struct DataFolder {
+    /// As shown, with a final slash.
+    pub folder: String,
+    pub reader: Id,
 }
 
-impl Checker<'_> {
-    pub(super) fn check_kernels(&mut self) {
-        let (tree, options) = (self.tree, self.options);
-        let Some(paths) = tree.paths().filter(|_| !options.gpu_targets.is_empty()) else {
-            return;
-        };
-        let below = |folder: &str| -> Vec<&str> {
-            let paths = paths.iter();
-            paths.filter_map(|it| it.strip_prefix(folder)).collect()
-        };
-        let all = || options.rules.data.iter().filter(|rule| rule.kernels);
-        // Packs serve every library beside them, and may take the place of a library's own folder.
-        let packs = |library: &File| {
-            let shared = all().filter(|rule| rule.by.is_empty());
-            shared
-                .map(|rule| (rule, folder(rule, library)))
-                .collect::<Vec<_>>()
-        };
-        let mut places = Vec::new();
-        for library in tree.subjects().map(|id| &tree[id]) {
-            let is_packed = packs(library).iter().any(|(_, it)| !below(it).is_empty());
-            for rule in all().filter(|rule| rule.by.iter().any(|it| it == library.stem())) {
-                let own = folder(rule, library);
-                // A stub stands for the library that it needs.
-                let is_stub = (library.needed.iter())
-                    .any(|it| it.starts_with(&format!("{}.so.", library.stem())));
-                if !is_stub
-                    && (!is_packed || below(&own).iter().any(|it| gpu::target_of(it).is_some()))
-                {
-                    places.push((rule, library.path.clone(), own));
-                }
-            }
-            for (rule, folder) in packs(library) {
-                if !places.iter().any(|(_, _, it)| *it == folder) && !below(&folder).is_empty() {
-                    places.push((rule, folder.trim_end_matches('/').to_owned(), folder));
+/// The way from a library's folder to its data.
+fn way_to(rule: &Data) -> String {
+    rule.to
+        .strip_prefix("lib/")
+        .map_or_else(|| format!("../{}", rule.to), str::to_owned)
+}
+
+fn shown_folder(rule: &Data, library: &File) -> String {
+    simplify(&join(parent(&library.path), &way_to(rule))) + "/"
+}
+
+fn reads(rule: &Data, library: &File) -> bool {
+    // A stub stands for the library that it needs.
+    let numbered = || format!("{}.so.", library.stem());
+    rule.by.iter().any(|stem| stem == library.stem())
+        && !library
+            .dependencies
+            .iter()
+            .any(|dependency| dependency.name.starts_with(&numbered()))
+}
+
+fn serve(files: &[String], target: &str) -> bool {
+    files.iter().any(|path| gpu::serves(target, path))
+}
+
+impl Setting<'_> {
+    pub fn data_folders(&self) -> Vec<DataFolder> {
+        let mut folders = Vec::new();
+        for rule in &self.options.rules.data {
+            for (reader, library) in self.tree.files.iter().enumerate() {
+                if library.cpu == self.tree.cpu && reads(rule, library) {
+                    folders.push(DataFolder {
+                        folder: shown_folder(rule, library),
+                        reader,
+                    });
                 }
             }
         }
-        for (rule, file, folder) in places {
-            let files = below(&folder);
+        folders
+    }
+
+    /// The files in a library's data folder, by their paths below it.
+    fn data_files(&self, rule: &Data, library: &File) -> Vec<String> {
+        let folder = self.tree.folders.on_disk(library.folder).join(way_to(rule));
+        let files = WalkDir::new(&folder)
+            .follow_links(true)
+            .into_iter()
+            .flatten();
+        let files = files.filter(|file| file.file_type().is_file());
+        files
+            .filter_map(|file| Some(file.path().strip_prefix(&folder).ok()?.to_str()?.to_owned()))
+            .collect()
+    }
+}
+
+/// The kernels that are lacking, before it is settled which of them can be done without.
+#[derive(Default)]
+struct Gaps {
+    /// Each with its library, unless it concerns a folder of packs.
+    certain: Vec<(Option<Id>, Finding)>,
+    doubtful: Vec<Finding>,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn check_kernels(&mut self) {
+        let Setting { tree, options, .. } = self.setting;
+        if options.gpu_targets.is_empty() {
+            return;
+        }
+        let loaded = self.needs.keys().copied();
+        let files: Vec<Id> = loaded
+            .filter(|id| tree.is_one_file || tree[*id].is_subject)
+            .collect();
+        let mut gaps = Gaps::default();
+        let packless = self.check_packs(&files, &mut gaps);
+        for &id in &files {
+            for rule in options
+                .rules
+                .data
+                .iter()
+                .filter(|rule| rule.kernels && reads(rule, &tree[id]))
+            {
+                self.check_kernel_files(id, rule, &packless, &mut gaps);
+            }
+        }
+        self.check_embedded(&files, &mut gaps);
+
+        let has_kernels = |stem: &str, target: &str| {
+            let is_it = |id: &Id| tree[*id].stem() == stem;
+            files.iter().any(is_it)
+                && !gaps
+                    .certain
+                    .iter()
+                    .any(|(id, gap)| id.as_ref().is_some_and(is_it) && gap.need == target)
+        };
+        for (id, gap) in &gaps.certain {
+            let mut rules = options
+                .rules
+                .data
+                .iter()
+                .filter(|rule| id.is_some_and(|id| reads(rule, &tree[id])));
+            match rules
+                .find_map(|rule| rule.fallback.as_ref())
+                .filter(|stem| has_kernels(stem, &gap.need))
+            {
+                Some(stem) => self.hints.insert(Finding {
+                    message: format!("{}; {stem} uses its own on that GPU", gap.message),
+                    ..gap.clone()
+                }),
+                None => self.findings.insert(gap.clone()),
+            };
+        }
+        self.hints.extend(gaps.doubtful);
+    }
+
+    /// The rules for packs, which hold the kernels of several libraries.
+    fn pack_rules(&self) -> impl Iterator<Item = &'a Data> + use<'a> {
+        (self.setting.options.rules.data.iter()).filter(|rule| rule.kernels && rule.by.is_empty())
+    }
+
+    /// Returns each folder of packs that has none at all for a target, with that target.
+    fn check_packs(&self, files: &[Id], gaps: &mut Gaps) -> BTreeSet<(String, &'a str)> {
+        let setting = self.setting;
+        let mut packless = BTreeSet::new();
+        // Which packs a lone library reads is known only from its rule.
+        let libraries = files
+            .iter()
+            .map(|id| &setting.tree[*id])
+            .filter(|_| !setting.tree.is_one_file);
+        let one_a_folder: BTreeMap<_, &File> = libraries.map(|file| (file.folder, file)).collect();
+        for (rule, library) in self
+            .pack_rules()
+            .flat_map(|rule| one_a_folder.values().map(move |library| (rule, library)))
+        {
+            let (folder, packs) = (
+                shown_folder(rule, library),
+                setting.data_files(rule, library),
+            );
+            let families: BTreeSet<&str> = packs
+                .iter()
+                .filter_map(|path| base_name(path).split('_').next())
+                .collect();
+            for target in &setting.options.gpu_targets {
+                let gap = |what: &str| {
+                    Finding::new(
+                        Kind::MissingKernels,
+                        folder.trim_end_matches('/'),
+                        target,
+                        format!("has no {what}kernels for {target} in {folder}"),
+                    )
+                };
+                if !packs.is_empty() && !serve(&packs, target) {
+                    packless.insert((folder.clone(), target.as_str()));
+                    gaps.certain.push((
+                        None,
+                        gap("").supplied_by(setting.kernel_supplier(rule, target, &packs)),
+                    ));
+                    continue;
+                }
+                // Vendors build some families for few GPUs, and some compile what is missing.
+                let lacks = |family: &&&str| {
+                    !packs.iter().any(|path| {
+                        base_name(path).starts_with(**family) && gpu::serves(target, path)
+                    })
+                };
+                gaps.doubtful.extend(
+                    families
+                        .iter()
+                        .filter(lacks)
+                        .map(|family| gap(&format!("`{family}` "))),
+                );
+            }
+        }
+        packless
+    }
+
+    fn check_kernel_files(
+        &self,
+        id: Id,
+        rule: &'a Data,
+        packless: &BTreeSet<(String, &str)>,
+        gaps: &mut Gaps,
+    ) {
+        let (setting, library) = (self.setting, &self.setting.tree[id]);
+        let (mut source, mut files) = (rule, setting.data_files(rule, library));
+        // The library's own packs may take the place of its folder.
+        for pack_rule in self.pack_rules() {
+            let mut packs = setting.data_files(pack_rule, library);
+            packs.retain(|path| {
+                rule.pack
+                    .as_ref()
+                    .is_some_and(|start| base_name(path).starts_with(start))
+            });
+            if !packs.is_empty() && !files.iter().any(|path| gpu::target_of(path).is_some()) {
+                (source, files) = (pack_rule, packs);
+            }
+        }
+        let folder = shown_folder(source, library);
+        for target in setting
+            .options
+            .gpu_targets
+            .iter()
+            .filter(|target| !serve(&files, target))
+        {
+            if !packless.contains(&(folder.clone(), target)) {
+                let message = format!("has no kernels for {target} in {folder}");
+                let gap = Finding::new(Kind::MissingKernels, &library.path, target, message);
+                gaps.certain.push((
+                    Some(id),
+                    gap.supplied_by(setting.kernel_supplier(source, target, &files)),
+                ));
+            }
+        }
+    }
+
+    fn check_embedded(&mut self, files: &[Id], gaps: &mut Gaps) {
+        let Setting { tree, options, .. } = self.setting;
+        let read = |id: &Id| {
+            gpu::embedded_targets(&Image::open(&tree[*id].on_disk)?, &options.gpu_targets)
+        };
+        for (&id, embedded) in files.iter().zip(parallel::map(files, read)) {
+            let embedded = embedded.unwrap_or_else(|error| {
+                let message = format!(
+                    "has GPU code that cannot be read: {}",
+                    Problem::of(&error).message
+                );
+                self.findings
+                    .insert(Finding::new(Kind::Unreadable, &tree[id].path, "", message));
+                BTreeSet::new()
+            });
             for target in options
                 .gpu_targets
                 .iter()
-                .filter(|it| !files.iter().any(|path| gpu::serves(it, path)))
+                .filter(|target| !embedded.is_empty() && !gpu::can_load(target, &embedded))
             {
-                let message = format!("has no kernels for {target} in {folder}");
-                let finding = Finding::new(Kind::MissingKernels, &file, target, message);
-                if rule.unsupported.iter().any(|it| target.starts_with(it)) {
-                    self.hints.insert(finding);
-                } else {
-                    self.findings
-                        .insert(finding.supplied_by(self.kernel_supplier(rule, target)));
+                let list = Vec::from_iter(embedded.iter().map(String::as_str)).join(", ");
+                let mut gap = Finding::new(
+                    Kind::MissingKernels,
+                    &tree[id].path,
+                    target,
+                    format!("has no embedded code for {target}, only for {list}"),
+                );
+                match gpu::substitute(target).filter(|other| embedded.contains(*other)) {
+                    Some(other) => {
+                        gap.message += &format!(
+                            "; only some builds of the runtime load {other}'s in its place"
+                        );
+                        gaps.doubtful.push(gap);
+                    }
+                    None => gaps.certain.push((Some(id), gap)),
                 }
             }
         }

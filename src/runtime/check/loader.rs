@@ -1,16 +1,24 @@
 //! glibc's rules for finding libraries, with no environment and no cache.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::iter::successors;
 
-use super::Options;
+use super::Setting;
 use super::search::Folder;
-use super::tree::{Candidate, Id, Tree};
+use super::symbols::is_python;
+use super::tree::{Candidate, Id, Inode};
 use super::verdict::Kind;
 use crate::path::base_name;
+use crate::runtime::host::{LibraryId, is_system_library};
 
+/// What the loader finds for a name.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Target {
     File(Id),
+    /// A library of the host's glibc, libstdc++ or libgcc, whose symbols are known.
+    System(LibraryId),
+    /// Any other library that is left to the host.
     Host,
     Missing(Why),
 }
@@ -22,6 +30,10 @@ impl Target {
             _ => None,
         }
     }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Missing(_))
+    }
 }
 
 /// Why a library is missing, with the path of the file that comes closest.
@@ -32,10 +44,12 @@ pub(super) enum Why {
     Misnamed(String),
     Foreign(String, String),
     Unloadable(String),
+    /// The host has it, in a folder that the file does not search.
+    SystemFoldersSkipped,
 }
 
 impl Why {
-    /// Words that follow the library's name.
+    /// The kind of finding, and words that follow the library's name.
     pub fn explain(&self) -> (Kind, String) {
         match self {
             Self::Absent => (Kind::MissingLibrary, "which is absent".to_owned()),
@@ -54,96 +68,300 @@ impl Why {
                 Kind::Unreadable,
                 format!("but {path} is not a loadable library"),
             ),
+            Self::SystemFoldersSkipped => (
+                Kind::UnreachableLibrary,
+                "but was linked with `-z nodefaultlib`, and so does not search the host's folders"
+                    .to_owned(),
+            ),
         }
     }
 }
 
-struct Loaded {
-    /// The file whose DT_NEEDED brought it in.
-    parent: Option<Id>,
-    needs: Vec<(String, Target)>,
+/// A file's place in the loader's list, in which the first file that has a name answers to it.
+/// A filtee takes the number of its filter, and comes before it.
+type Rank = (usize, Reverse<usize>);
+
+struct Loaded<'a> {
+    /// The nearest of the files that led to it whose DT_RPATH adds to its own.
+    inherits_from: Option<Id>,
+    rank: Rank,
+    /// Another file needs it, as opposed to opening it.
+    is_linked: bool,
+    /// `None` until its dependencies are loaded.
+    needs: Option<Vec<(&'a str, Target)>>,
+}
+
+/// A library whose dependencies are still to be loaded.
+enum Pending {
+    File(Id),
+    /// With the file that led to it.
+    System(LibraryId, Id),
+}
+
+/// Where the files of one `dlopen` or `execve` look for symbols.
+#[derive(Default, Clone)]
+pub(super) struct Scope<'a> {
+    /// In the order in which they are searched.
+    pub files: Vec<Id>,
+    pub system: BTreeSet<LibraryId>,
+    /// The host's other libraries, which may define anything.
+    pub unknown: BTreeSet<&'a str>,
+    pub lacks_a_library: bool,
 }
 
 /// The files that one process has loaded.
 pub(super) struct Process<'a> {
-    tree: &'a Tree,
-    options: &'a Options,
-    program: Option<Id>,
-    loaded: BTreeMap<Id, Loaded>,
-    /// A name that was found once is never searched for again.
-    names: HashMap<String, Target>,
+    setting: &'a Setting<'a>,
+    /// The level of x86-64 that the CPU has.
+    cpu_level: u32,
+    pub program: Option<Id>,
+    /// What the program loaded at its start, which all that is opened later sees.
+    global: Scope<'a>,
+    loaded: HashMap<Id, Loaded<'a>>,
+    inodes: HashMap<Inode, Id>,
+    /// The names and sonames of what is loaded, which are never searched for.
+    names: HashMap<&'a str, Target>,
+    /// The names that some file has asked for. Only these can stand in a version need.
+    pub requested: HashMap<&'a str, Target>,
+    /// What each library of the host got for its own needs.
+    pub system_needs: HashMap<LibraryId, Vec<(&'a str, Target)>>,
 }
 
 impl<'a> Process<'a> {
-    pub fn new(tree: &'a Tree, options: &'a Options) -> Self {
-        Self {
-            tree,
-            options,
-            program: None,
-            loaded: BTreeMap::new(),
+    /// A process for `root`: the program itself, or a plain C program that will open the library.
+    pub fn new(setting: &'a Setting<'a>, root: Id, cpu_level: u32) -> Self {
+        let file = &setting.tree[root];
+        let mut process = Self {
+            setting,
+            cpu_level,
+            program: file.is_program.then_some(root),
+            global: Scope::default(),
+            loaded: HashMap::new(),
+            inodes: HashMap::new(),
             names: HashMap::new(),
+            requested: HashMap::new(),
+            system_needs: HashMap::new(),
+        };
+        let is_module =
+            !file.is_program && file.loadable.imports().any(|import| is_python(import.name));
+        for (id, library) in setting.system.libraries.iter().enumerate() {
+            let is_loaded = match library.soname {
+                "libc.so.6" => !file.is_program,
+                "libm.so.6" => is_module,
+                soname => soname.starts_with("ld-linux"),
+            };
+            if is_loaded && setting.options.host.supplies(library.soname) {
+                process.names.insert(library.soname, Target::System(id));
+                if !file.is_program {
+                    process.requested.insert(library.soname, Target::System(id));
+                    process.global.system.insert(id);
+                }
+            }
         }
+        process
     }
 
-    /// Loads a file and its needs, breadth first. Returns all of them, and those that are new.
-    pub fn open(&mut self, root: Id) -> (Vec<Id>, Vec<Id>) {
-        if self.loaded.is_empty() && self.tree[root].is_program {
-            self.program = Some(root);
-        }
-        let mut new = Vec::from_iter(self.map(root, None));
-        let (mut scope, mut seen) = (vec![root], BTreeSet::from([root]));
-        let mut next = 0;
-        while let Some(&id) = scope.get(next) {
-            next += 1;
-            if new.contains(&id) {
-                let mut needs = Vec::new();
-                for name in &self.tree[id].needed {
-                    let target = self.resolve(id, name);
-                    new.extend(target.file().and_then(|it| self.map(it, Some(id))));
-                    if !matches!(target, Target::Missing(_)) && !name.contains('/') {
-                        self.names.insert(name.clone(), target.clone());
-                    }
-                    needs.push((name.clone(), target));
-                }
-                self.loaded.entry(id).and_modify(|it| it.needs = needs);
-            }
-            let files = self.needs(id).iter().filter_map(|(_, it)| it.file());
-            scope.extend(files.filter(|it| seen.insert(*it)));
+    /// Loads a file and all that it needs, breadth first. Returns their scope, and the new files.
+    pub fn open(&mut self, root: Id) -> (Scope<'a>, Vec<Id>) {
+        let (scope, new) = self.load(root, true);
+        if self.program == Some(root) {
+            self.global = scope.clone();
         }
         (scope, new)
     }
 
-    /// `None` if it was loaded before.
-    fn map(&mut self, id: Id, parent: Option<Id>) -> Option<Id> {
-        if self.loaded.contains_key(&id) {
-            return None;
-        }
-        let needs = Vec::new();
-        self.loaded.insert(id, Loaded { parent, needs });
-        if let Some(soname) = &self.tree[id].soname {
-            self.names.entry(soname.clone()).or_insert(Target::File(id));
-        }
-        Some(id)
+    /// Loads a file and the libraries that it names itself, but not what those need in turn.
+    pub fn open_shallow(&mut self, root: Id) -> Scope<'a> {
+        self.load(root, false).0
     }
 
-    pub fn needs(&self, id: Id) -> &[(String, Target)] {
-        self.loaded.get(&id).map_or(&[], |it| &it.needs)
+    fn load(&mut self, root: Id, is_deep: bool) -> (Scope<'a>, Vec<Id>) {
+        let root = self.map(root, None);
+        let (mut scope, mut new) = (self.global.clone(), Vec::new());
+        let mut visited: HashSet<Id> = scope.files.iter().copied().collect();
+        let mut queue = VecDeque::from([Pending::File(root)]);
+        while let Some(next) = queue.pop_front() {
+            let (needs, parent) = match next {
+                Pending::File(id) if visited.insert(id) => {
+                    scope.files.push(id);
+                    if !is_deep && id != root {
+                        continue;
+                    }
+                    if self.loaded[&id].needs.is_none() {
+                        new.push(id);
+                        let filtees = self.load_dependencies(id);
+                        filtees
+                            .into_iter()
+                            .rev()
+                            .for_each(|filtee| queue.push_front(Pending::File(filtee)));
+                    }
+                    (self.needs(id), id)
+                }
+                Pending::System(library, parent) if scope.system.insert(library) => {
+                    (self.load_system_dependencies(library, parent), parent)
+                }
+                _ => continue,
+            };
+            for (name, target) in needs {
+                match target {
+                    Target::File(id) => queue.push_back(Pending::File(*id)),
+                    Target::System(library) => queue.push_back(Pending::System(*library, parent)),
+                    Target::Host => drop(scope.unknown.insert(name)),
+                    Target::Missing(_) => scope.lacks_a_library = true,
+                }
+            }
+        }
+        (scope, new)
     }
 
-    pub fn named(&self, name: &str) -> Option<&Target> {
-        self.names.get(name)
+    /// Returns the filtees among them, whose own dependencies the loader turns to next.
+    fn load_dependencies(&mut self, id: Id) -> Vec<Id> {
+        let (mut needs, mut filtees) = (Vec::new(), Vec::new());
+        for dependency in &self.setting.tree[id].dependencies {
+            let target = self.resolve(id, &dependency.name);
+            if dependency.is_optional && target.is_missing() {
+                continue;
+            }
+            let target = self.answer(&dependency.name, target, id);
+            if let (true, Some(filtee)) = (dependency.is_filtee, target.file()) {
+                let (number, Reverse(depth)) = self.loaded[&id].rank;
+                self.promote(filtee, (number, Reverse(depth + 1)));
+                filtees.push(filtee);
+            }
+            needs.push((dependency.name.as_str(), target));
+        }
+        self.loaded
+            .entry(id)
+            .and_modify(|loaded| loaded.needs = Some(needs));
+        filtees
+    }
+
+    /// The host's libraries have no search path of their own, so they too inherit DT_RPATH.
+    fn load_system_dependencies(&mut self, library: LibraryId, parent: Id) -> &[(&'a str, Target)] {
+        if !self.system_needs.contains_key(&library) {
+            let system = &self.setting.system;
+            let mut needs = Vec::new();
+            for &name in &system.libraries[library].needed {
+                let found = self.names.get(name).cloned();
+                let found = found.or_else(|| {
+                    self.search(self.inherited(parent), name, self.cpu_level)
+                        .ok()
+                });
+                if let Some(target) = found.or(system.library(name).map(Target::System)) {
+                    needs.push((name, self.answer(name, target, parent)));
+                }
+            }
+            self.system_needs.insert(library, needs);
+        }
+        &self.system_needs[&library]
+    }
+
+    /// Loads what was found for a name, and remembers it.
+    fn answer(&mut self, name: &'a str, target: Target, parent: Id) -> Target {
+        let target = target
+            .file()
+            .map_or(target, |id| Target::File(self.map(id, Some(parent))));
+        if !target.is_missing() && !name.contains('/') {
+            self.names.entry(name).or_insert(target.clone());
+        }
+        // A name with a token is remembered as it was expanded, which no version need matches.
+        if !target.is_missing() && !name.contains('$') {
+            self.requested.insert(name, target.clone());
+        }
+        target
+    }
+
+    /// Returns the file itself, or the one with its inode that was loaded before.
+    fn map(&mut self, id: Id, parent: Option<Id>) -> Id {
+        let tree = self.setting.tree;
+        let known = *self.inodes.entry(tree[id].inode).or_insert(id);
+        if !self.loaded.contains_key(&known) {
+            let inherits_from = parent.and_then(|parent| match tree[parent].search.inheritable() {
+                folders if folders.is_empty() || folders == tree[id].search.inheritable() => {
+                    self.loaded[&parent].inherits_from
+                }
+                _ => Some(parent),
+            });
+            let rank = (self.loaded.len(), Reverse(0));
+            self.loaded.insert(
+                id,
+                Loaded {
+                    inherits_from,
+                    rank,
+                    is_linked: parent.is_some(),
+                    needs: None,
+                },
+            );
+            if let Some(soname) = &tree[id].soname {
+                self.names.entry(soname).or_insert(Target::File(id));
+            }
+        }
+        known
+    }
+
+    /// Moves a file forward in the loader's list, where it takes its soname from later files.
+    fn promote(&mut self, id: Id, rank: Rank) {
+        self.loaded
+            .entry(id)
+            .and_modify(|loaded| loaded.rank = rank.min(loaded.rank));
+        if let Some(soname) = self.setting.tree[id].soname.as_deref()
+            && let Some(holder) = self.names.get(soname).and_then(Target::file)
+            && self.loaded[&holder].rank > rank
+        {
+            self.names.insert(soname, Target::File(id));
+        }
+    }
+
+    pub fn needs(&self, id: Id) -> &[(&'a str, Target)] {
+        self.loaded
+            .get(&id)
+            .and_then(|loaded| loaded.needs.as_deref())
+            .unwrap_or(&[])
+    }
+
+    /// The DT_RPATH of a file, of the files that led to it, and of the program.
+    fn inherited(&self, id: Id) -> impl Iterator<Item = Folder> {
+        let chain =
+            successors(Some(id), |id| self.loaded.get(id)?.inherits_from).chain(self.program);
+        chain
+            .flat_map(|id| self.setting.tree[id].search.inheritable())
+            .copied()
     }
 
     /// The folders that the loader tries for a file, in order.
-    pub fn folders(&self, id: Id) -> Vec<Folder> {
-        let own = &self.tree[id].search;
-        if own.is_runpath {
-            return own.folders.clone();
+    pub fn folders(&self, id: Id) -> Box<dyn Iterator<Item = Folder> + '_> {
+        match &self.setting.tree[id].search {
+            own if own.is_runpath => Box::new(own.folders.iter().copied()),
+            _ => Box::new(self.inherited(id)),
         }
-        let chain = std::iter::successors(Some(id), |it| self.loaded.get(it)?.parent);
-        let paths = chain.chain(self.program).map(|it| &self.tree[it].search);
-        let rpaths = paths.filter(|it| !it.is_runpath);
-        rpaths.flat_map(|it| &it.folders).copied().collect()
+    }
+
+    /// What ends the search for a file name. If nothing does, the error is any file that was passed over.
+    fn search(
+        &self,
+        folders: impl Iterator<Item = Folder>,
+        name: &str,
+        cpu_level: u32,
+    ) -> Result<Target, Option<Why>> {
+        let tree = self.setting.tree;
+        if tree.holders(name).is_empty() {
+            return Err(None);
+        }
+        let mut passed_over = None;
+        for folder in folders.flat_map(|folder| tree.folders.with_variants(folder, cpu_level)) {
+            let path = || tree.folders.show(folder, name);
+            match tree.candidate(folder, name) {
+                Some(Candidate::File(id)) if !tree[id].loadable.is_executable => {
+                    return Ok(Target::File(id));
+                }
+                Some(Candidate::Foreign(target)) => {
+                    passed_over = Some(Why::Foreign(path(), target))
+                }
+                Some(_) => return Ok(Target::Missing(Why::Unloadable(path()))),
+                None => {}
+            }
+        }
+        Err(passed_over)
     }
 
     /// What a file gets when it needs or opens `name`.
@@ -151,44 +369,57 @@ impl<'a> Process<'a> {
         if let Some(target) = self.names.get(name) {
             return target.clone();
         }
-        let tree = self.tree;
-        let folders = match name.rsplit_once('/') {
-            Some((folder, _)) => Vec::from_iter(tree.folders.find(tree[id].folder, folder)),
-            None => self.folders(id),
-        };
+        let Setting {
+            tree,
+            options,
+            system,
+        } = self.setting;
         let file_name = base_name(name);
-        let mut foreign = None;
-        for folder in folders {
-            let path = || tree.folders.show(folder, file_name);
-            match tree.entry(folder, file_name) {
-                Some(Candidate::File(id)) if !tree[id].is_program => return Target::File(id),
-                Some(Candidate::Foreign(target)) => foreign = Some(Why::Foreign(path(), target)),
-                Some(_) => return Target::Missing(Why::Unloadable(path())),
-                None => {}
-            }
-        }
+        let found = match name.rsplit_once('/') {
+            Some((folder, _)) => self.search(
+                tree.folders.find(&tree[id], folder).into_iter(),
+                file_name,
+                0,
+            ),
+            // A library that is there only for newer CPUs gets a hint of its own.
+            None => (self.search(self.folders(id), name, self.cpu_level))
+                .or_else(|_| self.search(self.folders(id), name, u32::MAX)),
+        };
+        let passed_over = match found {
+            Ok(target) => return target,
+            Err(passed_over) => passed_over,
+        };
         // A plugin may fail to open, unless another file links it.
-        let is_linked = self
-            .loaded
-            .get(&id)
-            .is_some_and(|loaded| loaded.parent.is_some());
-        let mut optional = self.options.rules.optional_host_of(tree[id].stem());
-        if self.options.host.supplies(name)
-            || (!is_linked && optional.any(|rule| rule.library == name))
-        {
-            return Target::Host;
+        let is_linked = self.loaded.get(&id).is_some_and(|loaded| loaded.is_linked);
+        let mut optional = options.rules.optional_host_of(tree[id].stem());
+        match system.library(name) {
+            _ if !is_linked && optional.any(|rule| rule.library == name) => return Target::Host,
+            _ if !options.host.supplies(name) => {}
+            Some(_) if tree[id].loadable.skips_system_folders => {
+                return Target::Missing(Why::SystemFoldersSkipped);
+            }
+            Some(library) => return Target::System(library),
+            // It is the loader of another CPU.
+            None if is_system_library(name) => {}
+            None => return Target::Host,
         }
         let elsewhere = || {
-            let mut holders = tree.entries.iter();
-            let (folder, _) = holders.find(|(_, it)| it.contains_key(file_name))?;
+            let is_file = |folder: &&Folder| {
+                !matches!(tree.candidate(**folder, file_name), Some(Candidate::Folder))
+            };
+            let folder = tree.holders(file_name).iter().find(is_file)?;
             Some(Why::Unreachable(tree.folders.show(*folder, file_name)))
         };
         let misnamed = || {
-            let mut files = tree.files.iter();
-            let file = files.find(|it| it.soname.as_deref() == Some(name))?;
-            Some(Why::Misnamed(file.path.clone()))
+            Some(Why::Misnamed(
+                tree[*tree.with_soname(name).first()?].path.clone(),
+            ))
         };
-        let why = foreign.or_else(elsewhere).or_else(misnamed);
-        Target::Missing(why.unwrap_or(Why::Absent))
+        Target::Missing(
+            passed_over
+                .or_else(elsewhere)
+                .or_else(misnamed)
+                .unwrap_or(Why::Absent),
+        )
     }
 }

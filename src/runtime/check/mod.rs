@@ -1,34 +1,49 @@
 //! Proves that a directory of libraries will load, by reading files only.
+//!
+//! `walk` reads the files into a `tree`. `load` starts or opens each in a model of glibc's `loader`,
+//! and `link` binds it there. `files`, `dlopen` and `kernels` add what binding does not show, and
+//! `conclude` makes the `verdict`.
 
+mod conclude;
 mod dlopen;
+mod files;
 mod graph;
-mod host;
+mod inspect;
 mod kernels;
+mod link;
+mod load;
 mod loader;
 mod optional;
+mod parallel;
 mod render;
+mod requirements;
 mod search;
 mod supply;
 mod symbols;
 mod tree;
 mod verdict;
+mod walk;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
 pub use graph::Graph;
-pub use host::Version;
 pub use verdict::Verdict;
 
 use crate::elf::Cpu;
+use crate::gpu;
+use crate::model::allow::Allowance;
+use crate::model::ceiling::Version;
+use crate::model::manifest::targets::Runtime;
 use crate::model::{Lock, Rules};
 use crate::report::with_hint;
-use crate::runtime::host::Host;
-use loader::{Process, Target};
+use crate::runtime::host::{Host, Table};
+use requirements::{HostNeeds, Requirement};
 use tree::{Id, Tree};
-use verdict::{Finding, Kind, Library, Need};
+use verdict::{Finding, Need};
 
 /// What the bundle is held to.
 #[derive(Default)]
@@ -40,27 +55,53 @@ pub struct Options {
     pub rules: Rules,
     pub max_glibc: Option<Version>,
     pub max_glibcxx: Option<Version>,
+    pub allow: Vec<Allowance>,
+    /// Folders that search paths may lead to. Their files are checked only as far as they are loaded.
+    pub further_folders: Vec<PathBuf>,
+    /// The files are only a part of the lock's runtime, so nothing is said of what they leave out.
+    pub is_part: bool,
     /// Where to look for the package that would meet a need.
     pub lock: Option<Lock>,
+    /// The name of the Bazel repository that the lock belongs to, for the commands in remedies.
+    pub hub: Option<String>,
+}
+
+impl Options {
+    /// What the lock's manifest asks for. `rules` makes the SDKs' rules with the manifest's own.
+    pub fn for_lock(lock: Option<Lock>, rules: impl FnOnce(&Runtime) -> Rules) -> Result<Self> {
+        let manifest = lock
+            .as_ref()
+            .and_then(|lock| lock.manifest.clone())
+            .unwrap_or_default();
+        let runtime = &manifest.runtime;
+        Ok(Self {
+            gpu_targets: manifest
+                .gpu_targets()
+                .iter()
+                .map(|target| gpu::normalise(target))
+                .collect::<Result<_>>()?,
+            host: Host::of(runtime),
+            rules: rules(runtime),
+            max_glibc: runtime.glibc_ceiling()?,
+            max_glibcxx: runtime.glibcxx_ceiling()?,
+            allow: runtime.allow.clone(),
+            lock,
+            ..Self::default()
+        })
+    }
 }
 
 /// Checks a directory, or one file and what its search path leads to.
 pub fn check(path: &Path, options: &Options) -> Result<Verdict> {
     let context = || format!("cannot check {}", path.display());
-    let tree = Tree::read(path, options.cpu).with_context(context)?;
-    let mut checker = Checker {
-        literals: dlopen::read_literals(&tree, &options.rules).with_context(context)?,
-        tree: &tree,
-        options,
-        findings: tree.findings.iter().cloned().collect(),
-        hints: BTreeSet::new(),
-        host: host::Needs::default(),
-        needs: BTreeMap::new(),
-        bindings: BTreeMap::new(),
-    };
+    let tree = walk::read(path, options).with_context(context)?;
+    let is_empty = !tree.files.iter().any(|file| file.is_subject);
     // A lock may rightly yield no library; otherwise an empty folder is a mistyped path.
     ensure!(
-        !tree.files.is_empty() || !tree.findings.is_empty() || options.lock.is_some(),
+        !is_empty
+            || !tree.findings.is_empty()
+            || options.lock.is_some()
+            || !options.further_folders.is_empty(),
         with_hint(
             format!(
                 "{} has no shared library or dynamically linked program",
@@ -69,157 +110,94 @@ pub fn check(path: &Path, options: &Options) -> Result<Verdict> {
             "give the folder of a bundle, or a library",
         )
     );
+    let setting = Setting {
+        tree: &tree,
+        options,
+        system: Table::new(tree.cpu),
+    };
+    let mut checker = Checker {
+        setting: &setting,
+        literals: dlopen::read_literals(&tree, &options.rules).with_context(context)?,
+        data_folders: setting.data_folders(),
+        standalone: HashMap::new(),
+        opened_closed: HashSet::new(),
+        findings: tree.findings.iter().cloned().collect(),
+        hints: tree.hints.iter().cloned().collect(),
+        requirements: BTreeSet::new(),
+        host: HostNeeds::default(),
+        needs: BTreeMap::new(),
+    };
     checker.load_everything();
     checker.check_files();
     checker.check_kernels();
-    Ok(checker.into_verdict())
+    let mut is_whole = !tree.is_one_file && !options.is_part && options.further_folders.is_empty();
+    if is_whole {
+        // A folder that has some library may be a part of the runtime, or no runtime at all.
+        let is_part = tree.subjects().any(|id| {
+            tree[id]
+                .soname
+                .as_ref()
+                .is_some_and(|soname| setting.supplier(soname).is_some())
+        });
+        for finding in setting.absent_roots() {
+            is_whole = false;
+            if is_empty || is_part {
+                checker.report(is_empty, finding);
+            }
+        }
+    }
+    Ok(checker.conclude(path, is_whole))
 }
 
-struct Checker<'a> {
+/// What stays the same throughout a check.
+struct Setting<'a> {
     tree: &'a Tree,
     options: &'a Options,
-    literals: BTreeMap<Id, dlopen::Literals<'a>>,
-    findings: BTreeSet<Finding>,
-    hints: BTreeSet<Finding>,
-    host: host::Needs,
-    /// Every file that was loaded, with what it needs and opens.
-    needs: BTreeMap<Id, BTreeSet<Need>>,
-    bindings: BTreeMap<Id, symbols::Bindings<'a>>,
+    /// The host's glibc, libstdc++ and libgcc.
+    system: Table,
 }
 
-impl<'a> Checker<'a> {
-    /// Loads each file as it will be loaded: a library that others need through each of them,
-    /// since it inherits their DT_RPATH and sees their symbols, and any other on its own.
-    fn load_everything(&mut self) {
-        let tree = self.tree;
-        let needed: BTreeSet<&String> = (tree.subjects().flat_map(|id| &tree[id].needed)).collect();
-        let is_needed = |id: &Id| tree[*id].names.iter().any(|name| needed.contains(name));
-        let (inner, outer): (Vec<Id>, Vec<Id>) = tree.subjects().partition(is_needed);
-        for id in outer {
-            self.load(id);
-        }
-        for id in inner {
-            if !self.needs.contains_key(&id) {
-                self.load(id);
-                continue;
-            }
-            let mut process = Process::new(tree, self.options);
-            let (scope, _) = process.open(id);
-            let mut alone = self.link(&process, &scope, id).0.into_iter();
-            if !self.findings.iter().any(|it| it.file == tree[id].path)
-                && let Some(mut first) = alone.next()
-            {
-                first.message = format!(
-                    "loads only through another file; alone, it {}",
-                    first.message
-                );
-                self.hints.insert(first);
-            }
-        }
-    }
+/// What a check has learned so far.
+struct Checker<'a> {
+    setting: &'a Setting<'a>,
+    literals: HashMap<Id, Rc<dlopen::Literals<'a>>>,
+    data_folders: Vec<kernels::DataFolder>,
+    standalone: HashMap<Id, load::Standalone>,
+    /// The standalone libraries that were opened without a process.
+    opened_closed: HashSet<Id>,
+    findings: BTreeSet<Finding>,
+    hints: BTreeSet<Finding>,
+    requirements: BTreeSet<Requirement>,
+    host: HostNeeds,
+    /// Every file that was loaded, with what it needs and opens.
+    needs: BTreeMap<Id, BTreeSet<Need>>,
+}
 
-    fn load(&mut self, root: Id) {
-        let mut process = Process::new(self.tree, self.options);
-        let mut queue: Vec<Id> = [Some(root), self.plugin_host(root)]
+impl Checker<'_> {
+    fn record(&mut self, id: Id, link: link::Link) {
+        self.findings.extend(link.findings);
+        self.hints.extend(link.hints);
+        self.requirements.extend(link.requirements);
+        self.host.python |= link.uses_python;
+        self.needs.entry(id).or_default();
+        link.needs
             .into_iter()
-            .flatten()
-            .collect();
-        // Only a program's libraries are visible to all that is opened later.
-        let mut global = Vec::new();
-        while let Some(next) = queue.pop() {
-            let (mut scope, new) = process.open(next);
-            scope.extend(&global);
-            if next == root && self.tree[root].is_program {
-                global.clone_from(&scope);
-            }
-            for id in new {
-                let (findings, hints) = self.link(&process, &scope, id);
-                self.findings.extend(findings);
-                self.hints.extend(hints);
-                for (name, target) in process.needs(id) {
-                    self.record(id, name, target, false);
-                }
-                self.needs.entry(id).or_default();
-                queue.extend(self.check_dlopen(&process, id));
-            }
+            .for_each(|need| self.record_need(id, need));
+    }
+
+    fn record_need(&mut self, id: Id, need: Need) {
+        // What a plugin can do without is not demanded of the host.
+        if need.host && self.setting.options.host.supplies(&need.name) {
+            self.host.libraries.insert(need.name.clone());
         }
+        self.needs.entry(id).or_default().insert(need);
     }
 
-    /// The library that opens the files of the data folder that `plugin` is in.
-    fn plugin_host(&self, plugin: Id) -> Option<Id> {
-        let tree = self.tree;
-        self.options.rules.data.iter().find_map(|rule| {
-            tree.with_stem(&rule.by).find(|id| {
-                tree[plugin]
-                    .path
-                    .starts_with(&kernels::folder(rule, &tree[*id]))
-            })
-        })
-    }
-
-    /// The findings and the hints of loading one file in a process.
-    fn link(&mut self, process: &Process, scope: &[Id], id: Id) -> (Vec<Finding>, Vec<Finding>) {
-        let lost = process
-            .needs(id)
-            .iter()
-            .filter_map(|(name, target)| match target {
-                Target::Missing(why) => Some(self.missing(id, "needs", name, why)),
-                _ => None,
-            });
-        let mut outcome = (lost.collect(), self.optional_host_hints(process, id));
-        self.check_symbols(process, scope, id, &mut outcome);
-        outcome
-    }
-
-    fn missing(&self, id: Id, verb: &str, name: &str, why: &loader::Why) -> Finding {
-        let (kind, reason) = why.explain();
-        let message = format!("{verb} `{name}`, {reason}");
-        Finding::new(kind, &self.tree[id].path, name, message).supplied_by(self.supplier(name))
-    }
-
-    fn record(&mut self, id: Id, name: &str, target: &Target, dlopen: bool) {
-        if *target == Target::Host && self.options.host.supplies(name) {
-            self.host.libraries.insert(name.to_owned());
-        }
-        self.needs.entry(id).or_default().insert(Need {
-            name: name.to_owned(),
-            path: target.file().map(|it| self.tree[it].path.clone()),
-            host: *target == Target::Host,
-            dlopen,
-        });
-    }
-
-    /// What is wrong with a file however it is loaded.
-    fn check_files(&mut self) {
-        for file in self.needs.keys().map(|id| &self.tree[*id]) {
-            for (entry, place) in &file.search.leaks {
-                let mut optional = self.options.rules.optional_host_of(file.stem());
-                if optional.any(|rule| rule.folders.contains(entry)) {
-                    continue;
-                }
-                let message = format!("searches `{entry}`, {place}");
-                let finding = Finding::new(Kind::EscapingPath, &file.path, entry, message);
-                self.findings.insert(finding);
-            }
-        }
-    }
-
-    fn into_verdict(self) -> Verdict {
-        let describe = |(id, needs): (Id, BTreeSet<Need>)| Library {
-            path: self.tree[id].path.clone(),
-            soname: self.tree[id].soname.clone(),
-            size: self.tree[id].size,
-            needs: needs.into_iter().collect(),
+    /// Records a finding, or a hint if the fault is not certain.
+    fn report(&mut self, is_certain: bool, finding: Finding) {
+        match is_certain {
+            true => self.findings.insert(finding),
+            false => self.hints.insert(finding),
         };
-        let mut files: Vec<Library> = self.needs.into_iter().map(describe).collect();
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        Verdict {
-            ok: self.findings.is_empty(),
-            cpu: self.tree.cpu,
-            findings: self.findings.into_iter().collect(),
-            hints: self.hints.into_iter().collect(),
-            host: self.host,
-            files,
-        }
     }
 }

@@ -1,179 +1,235 @@
-//! Binds each file's imports, as the loader does under `LD_BIND_NOW`.
+//! Binds a file's imports, as the loader does under `LD_BIND_NOW`.
 
-use std::collections::BTreeSet;
-
-use super::loader::{Process, Target};
+use super::link::Linker;
+use super::loader::Target;
 use super::tree::Id;
 use super::verdict::{Finding, Kind};
-use super::{Checker, host};
-use crate::elf::Import;
-use crate::runtime::host::is_system_library;
+use crate::elf::{Export, Import, VersionNeed};
+use crate::runtime::host::{Age, Definition};
 use crate::text::quoted;
 
-type Outcome = (Vec<Finding>, Vec<Finding>);
-
-/// What an earlier process learned of a file's imports. A library is loaded in many processes,
-/// and nearly always binds to the same files.
-pub(super) struct Bindings<'a> {
-    /// The libraries whose symbols were not looked for.
-    skipped: BTreeSet<&'a [u8]>,
-    providers: BTreeSet<Id>,
-    unbound: Vec<Import<'a>>,
+/// Whether a name belongs to Python's C interface, which extension modules leave undefined.
+pub(super) fn is_python(symbol: &[u8]) -> bool {
+    let rest = symbol.strip_prefix(b"_Py").or(symbol.strip_prefix(b"Py"));
+    matches!(rest, Some([b'A'..=b'Z' | b'_', ..]))
 }
 
-impl<'a> Checker<'a> {
-    pub(super) fn check_symbols(
-        &mut self,
-        process: &Process,
-        scope: &[Id],
-        id: Id,
-        outcome: &mut Outcome,
-    ) {
-        let skipped = self.check_versions(process, id, outcome);
-        let unbound = self.bind(scope, id, skipped);
-        let needs = || scope.iter().flat_map(|it| process.needs(*it));
-        let hosts = needs().filter(|(_, target)| *target == Target::Host);
-        let hosts: BTreeSet<&str> = hosts.map(|(name, _)| &**name).collect();
-        // Any unversioned name may be in a library that cannot be read.
-        let missing = needs().filter(|(_, target)| matches!(target, Target::Missing(_)));
-        let unread: BTreeSet<&str> = (hosts.iter().copied().filter(|it| !is_system_library(it)))
-            .chain(missing.map(|(name, _)| &**name))
-            .collect();
-        let path = &self.tree[id].path;
-        let mut maybe_in_host = Vec::new();
-        for import in unbound {
-            let name = String::from_utf8_lossy(import.name);
-            let (need, library) = match (import.version, host::definer(&name)) {
-                (Some(version), _) => {
-                    let library = String::from_utf8_lossy(version.library);
-                    (
-                        format!("{name}@{}", String::from_utf8_lossy(version.name)),
-                        Some(library),
-                    )
-                }
-                (None, Some(library)) if host::is_loaded(library, &hosts) => continue,
-                (None, _) if host::is_python(&name) => {
-                    self.host.python = true;
+impl<'a> Linker<'_, 'a> {
+    pub(super) fn check_symbols(&mut self) {
+        if self.file.loadable.uses_own_static_tls() {
+            self.link.static_tls.insert(self.id);
+        }
+        let mut left_to_host = Vec::new();
+        for import in self.file.loadable.imports() {
+            if let Some(version) = import.version {
+                if self.skipped.contains(&(version.library, version.name)) {
                     continue;
                 }
-                (None, _) if !unread.is_empty() => {
-                    maybe_in_host.push(name);
-                    continue;
+                self.check_unversioned_provider(&import, &version);
+            }
+            if (import.is_weak && !import.uses_static_tls && !self.file.is_program)
+                || self.bind(&import)
+            {
+                continue;
+            }
+            self.link.depends_on_process = true;
+            match import.version {
+                _ if import.is_weak => {}
+                None if is_python(import.name) && self.process.program.is_none() => {
+                    self.link.uses_python = true
                 }
-                (None, _) => (name.to_string(), None),
-            };
-            let cause = match (&library, host::definer(&name)) {
-                (Some(library), _) => format!("`{library}` does not define"),
-                (None, Some(library)) => {
-                    format!("is in {library}, a library that it does not need")
-                }
-                (None, None) => "no loaded library defines".to_owned(),
-            };
-            let message = format!("needs the symbol `{need}`, which {cause}");
-            let finding = Finding::new(Kind::MissingSymbol, path, &need, message);
-            outcome
-                .0
-                .push(finding.supplied_by(library.and_then(|it| self.supplier(&it))));
-        }
-        // A missing library is a finding already, and explains them.
-        if let (Some(first), true) = (maybe_in_host.iter().min(), unread.is_subset(&hosts)) {
-            let (count, unread) = (maybe_in_host.len(), quoted(&unread));
-            let message =
-                format!("leaves {count} of its symbols, such as `{first}`, to the host's {unread}");
-            outcome
-                .1
-                .push(Finding::new(Kind::MissingSymbol, path, first, message));
-        }
-    }
-
-    /// Returns the libraries whose symbols cannot be looked for, or would only repeat a finding.
-    fn check_versions(
-        &mut self,
-        process: &Process,
-        id: Id,
-        outcome: &mut Outcome,
-    ) -> BTreeSet<&'a [u8]> {
-        let file = &self.tree.files[id];
-        let mut skipped = BTreeSet::new();
-        for need in file.tables.version_needs() {
-            let [library, version] = [need.library, need.name].map(String::from_utf8_lossy);
-            let own = process.needs(id).iter().find(|(name, _)| *name == library);
-            let target = own.map(|(_, target)| target).or(process.named(&library));
-            let finding = |kind, cause: &str| {
-                let message = format!("needs version `{version}` of `{library}`, {cause}");
-                Finding::new(kind, &file.path, &version, message)
-            };
-            let cause = match target {
-                Some(Target::File(provider)) => {
-                    let tables = &self.tree[*provider].tables;
-                    match tables.defines_version(need.name) {
-                        Some(true) => continue,
-                        _ if need.is_weak => continue,
-                        Some(false) => "which does not define it",
-                        // The loader warns of this one, and aborts on the next.
-                        None if tables.has_versions() => {
-                            outcome
-                                .1
-                                .push(finding(Kind::MissingVersion, "which defines no versions"));
-                            continue;
-                        }
-                        None => "which has no versions",
-                    }
-                }
-                None if !self.options.host.supplies(&library) => "which nothing loads",
-                Some(Target::Missing(_)) => {
-                    skipped.insert(need.library);
-                    continue;
-                }
-                Some(Target::Host) | None => {
-                    skipped.insert(need.library);
-                    if !need.is_weak
-                        && let Some(ceiling) = self.host.add_version(&version, self.options)
-                    {
-                        let cause = format!("above the ceiling of {ceiling}");
-                        outcome.0.push(finding(Kind::HostTooOld, &cause));
-                    }
-                    continue;
-                }
-            };
-            skipped.insert(need.library);
-            outcome
-                .0
-                .push(finding(Kind::MissingVersion, cause).supplied_by(self.supplier(&library)));
-        }
-        skipped
-    }
-
-    /// The strong imports that no file in `scope` satisfies.
-    fn bind(&mut self, scope: &[Id], id: Id, skipped: BTreeSet<&'a [u8]>) -> Vec<Import<'a>> {
-        let tree = self.tree;
-        let provider = |import: &Import| {
-            let mut others = scope.iter().filter(|it| **it != id || !import.is_copied);
-            others
-                .find(|it| tree[**it].tables.satisfies(import))
-                .copied()
-        };
-        let still_holds = |it: &&Bindings| {
-            it.skipped == skipped && it.providers.iter().all(|it| scope.contains(it))
-        };
-        if let Some(known) = self.bindings.get(&id).filter(still_holds) {
-            let unbound = known.unbound.iter().filter(|it| provider(it).is_none());
-            return unbound.copied().collect();
-        }
-        let is_skipped = |it: &Import| it.version.is_some_and(|it| skipped.contains(it.library));
-        let (mut providers, mut unbound) = (BTreeSet::new(), Vec::new());
-        for import in (tree[id].tables.imports()).filter(|it| !it.is_weak && !is_skipped(it)) {
-            match provider(&import) {
-                Some(provider) => drop(providers.insert(provider)),
-                None => unbound.push(import),
+                // A missing library is a finding already, and explains it.
+                None if self.scope.lacks_a_library => {}
+                None if !self.scope.unknown.is_empty() => left_to_host.push(import.name),
+                _ => self.report_unbound(&import),
             }
         }
-        let bindings = Bindings {
-            skipped,
-            providers,
-            unbound: unbound.clone(),
+        if let Some(first) = left_to_host
+            .iter()
+            .min()
+            .map(|name| String::from_utf8_lossy(name))
+        {
+            let (count, libraries) = (left_to_host.len(), quoted(&self.scope.unknown));
+            let message = format!(
+                "leaves {count} of its symbols, such as `{first}`, to the host's {libraries}"
+            );
+            self.link.hints.push(Finding::new(
+                Kind::MissingSymbol,
+                &self.file.path,
+                &first,
+                message,
+            ));
+        }
+    }
+
+    /// Whether anything in the scope defines it.
+    fn bind(&mut self, import: &Import) -> bool {
+        // The usual import from the host is settled without asking any file.
+        if import
+            .version
+            .is_some_and(|version| self.is_in_system(import, &version))
+        {
+            return true;
+        }
+        let Some((provider, export)) = self.provider(import) else {
+            return import.version.is_none() && self.is_in_system_unversioned(import);
         };
-        self.bindings.insert(id, bindings);
-        unbound
+        if import.uses_static_tls {
+            self.link.static_tls.insert(provider);
+        }
+        if export == Export::NeedsIndirectAccess {
+            let (name, library) = (
+                String::from_utf8_lossy(import.name),
+                &self.setting.tree[provider].path,
+            );
+            let message = format!(
+                "accesses the protected symbol `{name}` directly, which {library} forbids; compile it with `-fPIC`"
+            );
+            self.link.findings.push(Finding::new(
+                Kind::MissingSymbol,
+                &self.file.path,
+                &name,
+                message,
+            ));
+        }
+        true
+    }
+
+    /// A file that defines it. A library's own dependencies are asked first, since nearly always one
+    /// of them does, and the scope may be long.
+    fn provider(&self, import: &Import) -> Option<(Id, Export)> {
+        let direct = self
+            .process
+            .needs(self.id)
+            .iter()
+            .filter(|_| !self.file.is_program);
+        let direct = direct.filter_map(|(_, target)| target.file());
+        self.first_provider(direct.chain(self.scope.files.iter().copied()), import)
+    }
+
+    fn first_provider(
+        &self,
+        files: impl Iterator<Item = Id>,
+        import: &Import,
+    ) -> Option<(Id, Export)> {
+        let mut others = files.filter(|id| *id != self.id || !import.is_copied);
+        others.find_map(|id| Some((id, self.setting.tree[id].loadable.export(import)?)))
+    }
+
+    /// The definitions of a name in the host's loaded libraries.
+    fn system_definitions(&self, name: &[u8]) -> impl Iterator<Item = &'a Definition> {
+        let all = self.setting.system.definitions(name).iter();
+        all.filter(|definition| self.scope.system.contains(&definition.library))
+    }
+
+    fn is_in_system(&mut self, import: &Import, version: &VersionNeed) -> bool {
+        let is_wanted = |definition: &&Definition| {
+            definition.version.as_bytes() == version.name && version.has_right_hash()
+        };
+        let Some(definition) = self.system_definitions(import.name).find(is_wanted) else {
+            return false;
+        };
+        // Otherwise the need for the version has said as much.
+        if version.is_weak && !import.is_weak {
+            self.require_symbol(import, definition);
+        }
+        true
+    }
+
+    /// Such an import comes from a file that was linked without the library, or against a stub.
+    fn is_in_system_unversioned(&mut self, import: &Import) -> bool {
+        let system = &self.setting.system;
+        if !self
+            .system_definitions(import.name)
+            .any(|definition| system.answers_unversioned(definition))
+        {
+            return false;
+        }
+        let oldest = self
+            .system_definitions(import.name)
+            .min_by_key(|definition| Age::of(definition.version));
+        if let (Some(oldest), false) = (oldest, import.is_weak) {
+            // A file that is loaded in another process may define it too, and spare the host.
+            self.link.depends_on_process |=
+                system.libraries[oldest.library].versions.first() != Some(&oldest.version);
+            self.require_symbol(import, oldest);
+        }
+        true
+    }
+
+    fn require_symbol(&mut self, import: &Import, definition: &Definition) {
+        if let Some(age) = Age::of(definition.version) {
+            let (name, version) = (String::from_utf8_lossy(import.name), definition.version);
+            self.require(
+                version,
+                age,
+                format!("needs the symbol `{name}`, which came with `{version}`"),
+            );
+        }
+    }
+
+    /// Before 2.41, glibc aborts on finding a versioned import in the library that should have had
+    /// the version, if that library has no version table.
+    fn check_unversioned_provider(&mut self, import: &Import, version: &VersionNeed) {
+        let key = (version.library, version.name);
+        let Some(&(_, library)) = self
+            .needed_of_unversioned
+            .iter()
+            .find(|(known, _)| *known == key)
+        else {
+            return;
+        };
+        self.link.depends_on_process = true;
+        let first = self.first_provider(self.scope.files.iter().copied(), import);
+        if !self.setting.has_glibc_2_41() && first.is_some_and(|(provider, _)| provider == library)
+        {
+            let finding =
+                self.version_finding(Kind::MissingVersion, version, "which has no versions");
+            self.link.hints.retain(|hint| hint.need != finding.need);
+            let supplier = self
+                .setting
+                .supplier(&String::from_utf8_lossy(version.library));
+            self.link.findings.push(finding.supplied_by(supplier));
+        }
+    }
+
+    fn report_unbound(&mut self, import: &Import) {
+        let (system, name) = (&self.setting.system, String::from_utf8_lossy(import.name));
+        let version = import.version.filter(|version| !version.library.is_empty());
+        let mut supplier = None;
+        let (need, cause) = match (
+            version,
+            system
+                .definitions(import.name)
+                .iter()
+                .find(|definition| definition.is_default),
+        ) {
+            (Some(version), _) => {
+                let library = String::from_utf8_lossy(version.library);
+                if !matches!(
+                    self.process.requested.get(&*library),
+                    Some(Target::System(_))
+                ) {
+                    supplier = self.setting.supplier(&library);
+                }
+                (
+                    format!("{name}@{}", String::from_utf8_lossy(version.name)),
+                    format!("`{library}` does not define"),
+                )
+            }
+            (None, Some(definition)) if !self.scope.system.contains(&definition.library) => {
+                let library = system.libraries[definition.library].soname;
+                (
+                    name.to_string(),
+                    format!("is in {library}, a library that it does not need"),
+                )
+            }
+            (None, _) => (name.to_string(), "no loaded library defines".to_owned()),
+        };
+        let message = format!("needs the symbol `{need}`, which {cause}");
+        self.link.findings.push(
+            Finding::new(Kind::MissingSymbol, &self.file.path, &need, message)
+                .supplied_by(supplier),
+        );
     }
 }

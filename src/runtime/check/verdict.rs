@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::host;
+use super::requirements::HostNeeds;
 use crate::elf::Cpu;
+pub(super) use crate::model::allow::FindingKind as Kind;
 
 #[derive(Serialize)]
 pub struct Verdict {
@@ -12,24 +13,14 @@ pub struct Verdict {
     pub(super) cpu: Cpu,
     pub(super) findings: Vec<Finding>,
     pub(super) hints: Vec<Finding>,
-    pub(super) host: host::Needs,
+    /// The findings that `[runtime] allow` accepts.
+    pub(super) allowed: Vec<Allowed>,
+    /// What to do about the findings.
+    pub(super) remedies: Vec<String>,
+    /// One for each entry of `allow` that matches nothing.
+    pub warnings: Vec<String>,
+    pub(super) host: HostNeeds,
     pub(super) files: Vec<Library>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Kind {
-    Unreadable,
-    WrongCpu,
-    DanglingLink,
-    MissingLibrary,
-    UnreachableLibrary,
-    MissingDlopen,
-    MissingVersion,
-    MissingSymbol,
-    MissingKernels,
-    EscapingPath,
-    HostTooOld,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -40,6 +31,9 @@ pub(super) struct Finding {
     /// A sentence whose subject is the file.
     pub message: String,
     pub package: Option<String>,
+    /// All the files that it stands for, if it can stand for several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
 }
 
 impl Finding {
@@ -50,6 +44,7 @@ impl Finding {
             need: need.to_owned(),
             message,
             package: None,
+            files: Vec::new(),
         }
     }
 
@@ -57,6 +52,13 @@ impl Finding {
         let package = package.map(str::to_owned);
         Self { package, ..self }
     }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct Allowed {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub reason: String,
 }
 
 #[derive(Serialize)]

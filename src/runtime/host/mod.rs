@@ -1,27 +1,37 @@
 //! Which libraries the host supplies. The plan leaves them out, and the check expects them there.
 
+mod age;
+mod table;
+
+pub use age::{Age, BACKPORTED, Series};
+pub use table::{Definition, LibraryId, Table};
+
 use crate::model::contents::stem;
 use crate::model::manifest::targets::Runtime;
 
-/// The stems of glibc, libstdc++ and libgcc, which stay the host's.
-const HOST_STEMS: [&str; 17] = [
-    "ld-linux-aarch64",
-    "ld-linux-x86-64",
-    "libBrokenLocale",
-    "libanl",
-    "libc",
-    "libc_malloc_debug",
-    "libdl",
-    "libgcc_s",
-    "libm",
-    "libmvec",
-    "libnsl",
-    "libpthread",
-    "libresolv",
-    "librt",
-    "libstdc++",
-    "libthread_db",
-    "libutil",
+/// The sonames of glibc, libstdc++ and libgcc, which stay the host's.
+const SYSTEM_LIBRARIES: [&str; 21] = [
+    "ld-linux-aarch64.so.1",
+    "ld-linux-x86-64.so.2",
+    "libBrokenLocale.so.1",
+    "libanl.so.1",
+    "libc.so.6",
+    "libc_malloc_debug.so.0",
+    "libdl.so.2",
+    "libgcc_s.so.1",
+    "libm.so.6",
+    "libmvec.so.1",
+    "libnsl.so.1",
+    "libnss_compat.so.2",
+    "libnss_dns.so.2",
+    "libnss_files.so.2",
+    "libnss_hesiod.so.2",
+    "libpthread.so.0",
+    "libresolv.so.2",
+    "librt.so.1",
+    "libstdc++.so.6",
+    "libthread_db.so.1",
+    "libutil.so.1",
 ];
 
 /// The manifest's changes to what the host supplies. Each name is a soname or a stem.
@@ -56,8 +66,7 @@ impl Host {
 
 /// Whether a soname belongs to glibc, libstdc++ or libgcc.
 pub fn is_system_library(soname: &str) -> bool {
-    // Only libnsl.so.1 is glibc's; later versions are a separate project.
-    HOST_STEMS.contains(&stem(soname)) && (stem(soname) != "libnsl" || soname == "libnsl.so.1")
+    SYSTEM_LIBRARIES.contains(&soname)
 }
 
 /// Whether a package's headers are the C or C++ toolchain's business, which they would override.
@@ -72,4 +81,25 @@ pub fn is_toolchain_package(name: &str) -> bool {
         "libcrypt-",
     ];
     starts.iter().any(|start| name.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::elf::Cpu;
+
+    #[test]
+    fn the_table_has_just_the_system_libraries_and_every_version_has_an_age() {
+        let tables = [Cpu::X86_64, Cpu::Aarch64].map(Table::new);
+        let libraries = || tables.iter().flat_map(|table| &table.libraries);
+        let sonames: BTreeSet<&str> = libraries().map(|library| library.soname).collect();
+        assert_eq!(sonames, BTreeSet::from(SYSTEM_LIBRARIES));
+        let versions = libraries().flat_map(|library| library.versions.iter().copied());
+        let ageless: BTreeSet<&str> = versions
+            .filter(|version| Age::of(version).is_none())
+            .collect();
+        assert_eq!(ageless, BTreeSet::from(["GLIBC_PRIVATE"]));
+    }
 }

@@ -1,0 +1,264 @@
+//! Loads each file as it will be loaded: a program by starting it, a library that others need
+//! through each of them, and any other library with `dlopen`.
+//!
+//! A library inherits the DT_RPATH of the files that lead to it and sees their symbols, so in
+//! general it must be linked again in each process. Most libraries stand alone, though: they find
+//! all that they need through their own search path. Those are linked once, which keeps the work
+//! linear in the number of files.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::link::Link;
+use super::loader::{Process, Scope, Target};
+use super::tree::{Id, Tree};
+use super::verdict::{Finding, Kind};
+use super::{Checker, Setting};
+use crate::path::base_name;
+
+/// The level of x86-64 that every CPU has.
+const BASELINE: u32 = 1;
+
+/// A library whose link is the same in every process that opens it.
+pub(super) struct Standalone {
+    /// `None` once it is recorded.
+    link: Option<Link>,
+    dependencies: Vec<Id>,
+    /// Every file that it leads to stands alone too.
+    is_closed: bool,
+}
+
+/// The files that a file may get for its dependencies, going by their names alone.
+fn named_by(tree: &Tree, id: Id) -> impl Iterator<Item = Id> {
+    let names = tree[id]
+        .dependencies
+        .iter()
+        .map(|dependency| base_name(&dependency.name));
+    names
+        .flat_map(|name| tree.with_name(name))
+        .filter(|other| !tree[*other].is_program)
+}
+
+/// The subjects and all that they name, each before those that it names unless they form a cycle.
+fn users_first(tree: &Tree) -> Vec<Id> {
+    let (mut finished, mut seen) = (Vec::new(), HashSet::new());
+    for start in tree.subjects() {
+        let mut path = Vec::from_iter(seen.insert(start).then(|| (start, named_by(tree, start))));
+        while let Some((id, named)) = path.last_mut() {
+            match named.find(|next| seen.insert(*next)) {
+                Some(next) => path.push((next, named_by(tree, next))),
+                None => {
+                    finished.push(*id);
+                    path.pop();
+                }
+            }
+        }
+    }
+    finished.reverse();
+    finished
+}
+
+impl Setting<'_> {
+    /// Whether no process could get anything else for this name.
+    fn is_only_answer(&self, name: &str, target: &Target) -> bool {
+        let (holders, namesakes) = (self.tree.holders(name), self.tree.with_soname(name));
+        match target.file() {
+            Some(id) => {
+                holders == [self.tree[id].folder]
+                    && self
+                        .tree
+                        .with_name(name)
+                        .chain(namesakes.iter().copied())
+                        .all(|other| other == id)
+                    && !self.tree[id].has_twin
+                    && !self.options.host.supplies(name)
+            }
+            None => holders.is_empty() && namesakes.is_empty(),
+        }
+    }
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn load_everything(&mut self) {
+        let tree = self.setting.tree;
+        let order = users_first(tree);
+        self.find_standalone(&order);
+        let levels: BTreeSet<u32> = tree
+            .folders
+            .variants()
+            .map(|(level, ..)| level)
+            .chain([BASELINE])
+            .collect();
+        let needed: HashSet<Id> = tree.subjects().flat_map(|id| named_by(tree, id)).collect();
+        let subjects = order.into_iter().filter(|id| tree[*id].is_subject);
+        let (inner, outer): (Vec<Id>, Vec<Id>) = subjects.partition(|id| needed.contains(id));
+        let mut loaded_by_others = Vec::new();
+        for id in outer.into_iter().chain(inner) {
+            if needed.contains(&id) && self.needs.contains_key(&id) {
+                loaded_by_others.push(id);
+            } else if self.standalone.get(&id).is_some_and(|one| one.is_closed)
+                && self.plugin_host(id).is_none()
+            {
+                self.open_closed(id);
+            } else {
+                levels.iter().for_each(|level| self.run(id, *level));
+            }
+        }
+        let faulty: HashSet<String> = self
+            .findings
+            .iter()
+            .map(|finding| finding.file.clone())
+            .collect();
+        for id in loaded_by_others
+            .into_iter()
+            .filter(|id| !faulty.contains(&tree[*id].path))
+        {
+            if let Some(mut hint) = self.first_fault_alone(id) {
+                hint.message = format!(
+                    "loads only through another file; alone, it {}",
+                    hint.message
+                );
+                self.hints.insert(hint);
+            }
+        }
+    }
+
+    fn find_standalone(&mut self, files: &[Id]) {
+        let setting = self.setting;
+        for &id in files.iter().filter(|id| !setting.tree[**id].is_program) {
+            let mut process = Process::new(setting, id, BASELINE);
+            let scope = process.open_shallow(id);
+            let link = setting.link(&process, &scope, id);
+            let mut answers = (process
+                .needs(id)
+                .iter()
+                .map(|(name, target)| (name, target)))
+            .chain(&process.requested);
+            if link.findings.is_empty()
+                && link.static_tls.is_empty()
+                && !link.depends_on_process
+                && !setting.tree[id]
+                    .dependencies
+                    .iter()
+                    .any(|dependency| dependency.is_filtee)
+                && answers.all(|(name, target)| setting.is_only_answer(name, target))
+                && !self.literals(id).mentions_any()
+            {
+                let dependencies = process
+                    .needs(id)
+                    .iter()
+                    .filter_map(|(_, target)| target.file())
+                    .collect();
+                self.standalone.insert(
+                    id,
+                    Standalone {
+                        link: Some(link),
+                        dependencies,
+                        is_closed: true,
+                    },
+                );
+            }
+        }
+        let mut users = vec![Vec::new(); setting.tree.files.len()];
+        for (id, one) in &self.standalone {
+            one.dependencies
+                .iter()
+                .for_each(|dependency| users[*dependency].push(*id));
+        }
+        let mut open: Vec<Id> = (0..users.len())
+            .filter(|id| !self.standalone.contains_key(id))
+            .collect();
+        while let Some(id) = open.pop() {
+            for user in std::mem::take(&mut users[id]) {
+                self.standalone
+                    .entry(user)
+                    .and_modify(|one| one.is_closed = false);
+                open.push(user);
+            }
+        }
+    }
+
+    /// Opens a library that leads only to standalone ones, which takes no process.
+    fn open_closed(&mut self, root: Id) {
+        let mut pending = vec![root];
+        while let Some(id) = pending.pop() {
+            if self.opened_closed.insert(id) {
+                self.record_standalone(id);
+                self.findings.extend(self.setting.refusal_of_dlopen(id));
+                pending.extend(&self.standalone[&id].dependencies);
+            }
+        }
+    }
+
+    /// Returns whether the file stands alone.
+    fn record_standalone(&mut self, id: Id) -> bool {
+        if let Some(link) = self.standalone.get_mut(&id).and_then(|one| one.link.take()) {
+            self.record(id, link);
+        }
+        self.standalone.contains_key(&id)
+    }
+
+    /// Starts a program or opens a library, and then opens what its files are known to open.
+    fn run(&mut self, root: Id, cpu_level: u32) {
+        let setting = self.setting;
+        let mut process = Process::new(setting, root, cpu_level);
+        let mut pending: Vec<Id> = [root].into_iter().chain(self.plugin_host(root)).collect();
+        let (mut opened, mut static_tls) = (HashSet::new(), BTreeSet::new());
+        while let Some(next) = pending.pop() {
+            let (scope, new) = process.open(next);
+            for id in new {
+                if process.program != Some(next) {
+                    opened.insert(id);
+                    self.findings.extend(setting.refusal_of_dlopen(id));
+                }
+                // A standalone link assumes libc, which a program need not have loaded.
+                if process.program.is_some() || !self.record_standalone(id) {
+                    let mut link = setting.link(&process, &scope, id);
+                    static_tls.append(&mut link.static_tls);
+                    self.record(id, link);
+                    pending.extend(self.check_dlopen(&process, id));
+                }
+            }
+        }
+        static_tls.retain(|id| opened.contains(id));
+        self.check_static_tls(&static_tls);
+        self.check_system_needs(&process);
+    }
+
+    /// What would stop `dlopen` of a library that is loaded through others.
+    fn first_fault_alone(&self, id: Id) -> Option<Finding> {
+        let setting = self.setting;
+        let first_fault = |process: &Process<'a>, scope: Scope<'a>| {
+            setting
+                .link(process, &scope, id)
+                .findings
+                .into_iter()
+                .next()
+        };
+        let refusal = setting
+            .refusal_of_dlopen(id)
+            .into_iter()
+            .find(|refusal| refusal.kind == Kind::CannotDlopen);
+        if refusal.is_some() || self.standalone.contains_key(&id) {
+            return refusal;
+        }
+        let mut process = Process::new(setting, id, BASELINE);
+        let scope = process.open_shallow(id);
+        let lacks_a_library = scope.lacks_a_library;
+        let fault = first_fault(&process, scope)?;
+        if lacks_a_library {
+            return Some(fault);
+        }
+        let mut process = Process::new(setting, id, BASELINE);
+        let (scope, _) = process.open(id);
+        first_fault(&process, scope)
+    }
+
+    /// The library that opens the files of the data folder that `plugin` is in.
+    fn plugin_host(&self, plugin: Id) -> Option<Id> {
+        let file = &self.setting.tree[plugin];
+        let mut readers = self.data_folders.iter().filter(|_| !file.is_program);
+        readers
+            .find(|data| file.path.starts_with(&data.folder))
+            .map(|data| data.reader)
+    }
+}

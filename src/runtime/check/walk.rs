@@ -1,0 +1,344 @@
+//! Reads a [`Tree`] from the disk.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::inspect::{Inspection, inspect};
+use super::search::{Folder, SearchPath};
+use super::tree::{Candidate, File, Inode, Tree};
+use super::verdict::{Finding, Kind};
+use super::{Options, parallel};
+use crate::elf::{Cpu, Image};
+use crate::limits;
+use crate::report::with_hint;
+use crate::runtime::layout;
+
+/// A regular file in one folder, with all its names there.
+struct Listed {
+    folder: Folder,
+    path: PathBuf,
+    names: Vec<String>,
+    metadata: Metadata,
+    is_subject: bool,
+}
+
+struct Walk {
+    tree: Tree,
+    /// The real path of the folder under check.
+    root: Option<PathBuf>,
+    /// The files that are listed and not yet read.
+    pending: Vec<Listed>,
+    /// Where each of those is in `pending`.
+    positions: HashMap<(Folder, Inode), usize>,
+    listed_folders: HashSet<Folder>,
+    /// The subjects that are not in `tree.files`, each with what it is built for.
+    other_targets: Vec<(String, String)>,
+    /// The subjects that are named like a library and are none, each with its folder.
+    misnamed: Vec<(Folder, Finding)>,
+}
+
+/// Reads a folder, or one file and the folders that its search path leads to.
+pub(super) fn read(path: &Path, options: &Options) -> Result<Tree> {
+    let mut walk = Walk {
+        tree: Tree::empty(!path.metadata()?.is_dir()),
+        root: None,
+        pending: Vec::new(),
+        positions: HashMap::new(),
+        listed_folders: HashSet::new(),
+        other_targets: Vec::new(),
+        misnamed: Vec::new(),
+    };
+    if walk.tree.is_one_file {
+        walk.read_around(path)?;
+    } else {
+        let root = path.canonicalize()?;
+        walk.root = Some(root.clone());
+        walk.list_below(&root, String::new(), true)?;
+    }
+    for folder in &options.further_folders {
+        let context = || format!("cannot read the further folder {}", folder.display());
+        let shown = folder.to_string_lossy().trim_end_matches('/').to_owned();
+        let real = folder.canonicalize().with_context(context)?;
+        ensure!(
+            real.is_dir(),
+            with_hint(context(), "give a folder, not a file")
+        );
+        walk.list_below(&real, shown, false).with_context(context)?;
+    }
+    walk.read_pending()?;
+    Ok(walk.finish(options))
+}
+
+impl Walk {
+    fn list_below(&mut self, root: &Path, shown: String, is_subject: bool) -> Result<()> {
+        let (deepest, most) = (limits::NESTING.get()?, limits::MEMBERS.get()?);
+        let mut pending = vec![(self.tree.folders.add(root, shown), 0)];
+        let mut count = 0;
+        while let Some((folder, depth)) = pending.pop() {
+            ensure!(depth <= deepest, limits::NESTING.exceeded(deepest));
+            let (subfolders, listed) = self.list(folder, is_subject)?;
+            count += listed;
+            ensure!(count <= most, limits::MEMBERS.exceeded(most));
+            for path in subfolders {
+                // A link to a folder elsewhere stands for that folder, as in Bazel's runfiles.
+                // One to a folder of the bundle is only a second name.
+                let real = path.canonicalize()?;
+                let is_alias = real != path && real.starts_with(root);
+                if !is_alias && !root.starts_with(&real) {
+                    let shown = self.tree.folders.show(folder, &name_of(&path));
+                    pending.push((self.tree.folders.add(&real, shown), depth + 1));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists a folder unless that was done before. Returns its subfolders, and how many names it has.
+    fn list(&mut self, folder: Folder, is_subject: bool) -> Result<(Vec<PathBuf>, u64)> {
+        if !self.listed_folders.insert(folder) {
+            return Ok((Vec::new(), 0));
+        }
+        let on_disk = self.tree.folders.on_disk(folder);
+        let paths =
+            fs::read_dir(on_disk).and_then(|all| all.map(|child| Ok(child?.path())).collect());
+        let mut paths: Vec<PathBuf> =
+            paths.with_context(|| format!("cannot list {}", on_disk.display()))?;
+        paths.sort();
+        let (mut subfolders, count) = (Vec::new(), paths.len() as u64);
+        for path in paths {
+            match path.metadata() {
+                Ok(metadata) if metadata.is_dir() => {
+                    self.tree
+                        .add_name(folder, &name_of(&path), Candidate::Folder);
+                    subfolders.push(path);
+                }
+                Ok(metadata) if metadata.is_file() => self.add(folder, path, metadata, is_subject),
+                Err(error) if is_subject => {
+                    let shown = self.tree.folders.show(folder, &name_of(&path));
+                    let target = fs::read_link(&path).or(Err(error));
+                    let target = target.with_context(|| format!("cannot read {shown}"))?;
+                    let target = target.to_string_lossy();
+                    let message = format!("is a link to `{target}`, which leads nowhere");
+                    (self.tree.findings).push(Finding::new(
+                        Kind::DanglingLink,
+                        &shown,
+                        &target,
+                        message,
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok((subfolders, count))
+    }
+
+    fn add(&mut self, folder: Folder, path: PathBuf, metadata: Metadata, is_subject: bool) {
+        let (name, inode) = (name_of(&path), (metadata.dev(), metadata.ino()));
+        // The one file under check is read before its folder is listed.
+        if let Some(first) = self
+            .tree
+            .files
+            .first_mut()
+            .filter(|first| (first.folder, first.inode) == (folder, inode))
+        {
+            first.names.push(name.clone());
+            return self.tree.add_name(folder, &name, Candidate::File(0));
+        }
+        let position = *self
+            .positions
+            .entry((folder, inode))
+            .or_insert(self.pending.len());
+        match self.pending.get_mut(position) {
+            Some(known) => known.names.push(name),
+            None => self.pending.push(Listed {
+                folder,
+                path,
+                names: vec![name],
+                metadata,
+                is_subject,
+            }),
+        }
+    }
+
+    /// Reads one file, then the folders that `$ORIGIN` leads to from it, and from their files.
+    fn read_around(&mut self, path: &Path) -> Result<()> {
+        let path = match Image::open(path)?.has_interpreter() {
+            true => path.canonicalize()?,
+            false => std::path::absolute(path)?,
+        };
+        let home = path.parent().unwrap_or(&path).canonicalize()?;
+        let home = self.tree.folders.add(&home, String::new());
+        self.add(home, path.clone(), path.metadata()?, true);
+        self.read_pending()?;
+        let mut next = 0;
+        while let Some(file) = self.tree.files.get(next) {
+            next += 1;
+            for folder in self.tree.folders.add_reached_from(file) {
+                self.list(folder, false)?;
+            }
+            self.read_pending()?;
+        }
+        Ok(())
+    }
+
+    fn read_pending(&mut self) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        self.positions.clear();
+        if pending.is_empty() {
+            return Ok(());
+        }
+        let mut largest_first: Vec<(usize, &Listed)> = pending.iter().enumerate().collect();
+        largest_first.sort_by_key(|(_, listed)| Reverse(listed.metadata.len()));
+        let mut inspections = parallel::map(&largest_first, |(position, listed)| {
+            let names: Vec<&str> = listed.names.iter().map(String::as_str).collect();
+            (*position, inspect(&listed.path, &names))
+        });
+        inspections.sort_by_key(|(position, _)| *position);
+        for (listed, (_, inspection)) in pending.into_iter().zip(inspections) {
+            let (folder, names) = (listed.folder, listed.names.clone());
+            let shown = self.tree.folders.show(folder, &names[0]);
+            let inspection = inspection.with_context(|| format!("cannot read {shown}"))?;
+            let candidate = self.keep(listed, shown, inspection)?;
+            for name in names {
+                self.tree.add_name(folder, &name, candidate.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Records a file, or what is wrong with it.
+    fn keep(&mut self, listed: Listed, shown: String, inspection: Inspection) -> Result<Candidate> {
+        let unreadable = |reason: &str| {
+            Finding::new(
+                Kind::Unreadable,
+                &shown,
+                "",
+                format!("cannot be loaded: {reason}"),
+            )
+        };
+        let (loadable, cpu, is_program) = match inspection {
+            Inspection::Loadable {
+                loadable,
+                cpu,
+                is_program,
+            } => (loadable, cpu, is_program),
+            other => {
+                match &other {
+                    _ if !listed.is_subject => {}
+                    Inspection::Broken(reason) => self.tree.findings.push(unreadable(reason)),
+                    Inspection::Misnamed(reason) => {
+                        self.misnamed.push((listed.folder, unreadable(reason)))
+                    }
+                    Inspection::Static(cpu) => {
+                        self.other_targets.push((shown, cpu.name().to_owned()))
+                    }
+                    Inspection::OtherHost(identity) => {
+                        self.other_targets.push((shown, identity.target()))
+                    }
+                    _ => {}
+                }
+                return Ok(match other {
+                    Inspection::OtherHost(identity) | Inspection::Device(identity) => {
+                        Candidate::Foreign(identity.target())
+                    }
+                    _ => Candidate::Unloadable,
+                });
+            }
+        };
+        // The kernel resolves a link to a program, whose `$ORIGIN` is then where it really is.
+        if is_program && let Some(root) = &self.root {
+            let is_link_within = |name: &String| -> Result<bool> {
+                let real = listed.path.with_file_name(name).canonicalize()?;
+                Ok(real.parent() != listed.path.parent() && real.starts_with(root))
+            };
+            if listed
+                .names
+                .iter()
+                .try_fold(true, |all, name| anyhow::Ok(all && is_link_within(name)?))?
+            {
+                return Ok(Candidate::Unloadable);
+            }
+        }
+        let soname = loadable.tables.soname();
+        let path = match soname
+            .as_ref()
+            .filter(|soname| listed.names.contains(soname))
+        {
+            Some(soname) => self.tree.folders.show(listed.folder, soname),
+            None => shown,
+        };
+        Ok(Candidate::File(self.tree.add_file(File {
+            path,
+            on_disk: listed.path,
+            folder: listed.folder,
+            names: listed.names,
+            inode: (listed.metadata.dev(), listed.metadata.ino()),
+            has_twin: false,
+            size: listed.metadata.len(),
+            may_be_executed: listed.metadata.mode() & 0o111 != 0,
+            cpu,
+            is_subject: listed.is_subject,
+            is_program,
+            soname,
+            dependencies: loadable.dependencies(),
+            search: SearchPath::default(),
+            loadable,
+        })))
+    }
+
+    fn finish(mut self, options: &Options) -> Tree {
+        let tree = &mut self.tree;
+        let mut counts: HashMap<Inode, usize> = HashMap::new();
+        for file in &tree.files {
+            *counts.entry(file.inode).or_default() += 1;
+        }
+        tree.folders.link_variants();
+        for file in &mut tree.files {
+            file.search = SearchPath::of(file, &tree.folders, !tree.is_one_file);
+            file.has_twin = counts[&file.inode] > 1;
+        }
+        let subjects = || tree.files.iter().filter(|file| file.is_subject);
+        let most = match 2 * subjects().filter(|file| file.cpu == Cpu::Aarch64).count()
+            > subjects().count()
+        {
+            true => Cpu::Aarch64,
+            false => Cpu::X86_64,
+        };
+        let cpu = options.cpu.unwrap_or(most);
+        let targets = subjects().map(|file| (file.path.clone(), file.cpu.name().to_owned()));
+        self.other_targets.extend(targets);
+        for (path, target) in self
+            .other_targets
+            .iter()
+            .filter(|(_, target)| target != cpu.name())
+        {
+            let message = format!("is built for {target}, not {}", cpu.name());
+            tree.findings
+                .push(Finding::new(Kind::WrongCpu, path, cpu.name(), message));
+        }
+        tree.cpu = cpu;
+        // Such a file was meant to be a library, unless it lies among data or debug information.
+        let with_libraries: HashSet<Folder> = tree.files.iter().map(|file| file.folder).collect();
+        for (folder, finding) in self.misnamed {
+            let is_data = layout::data_root(&options.rules, &finding.file).is_some()
+                || finding.file.split('/').any(|name| name.ends_with("debug"));
+            match with_libraries.contains(&folder) || !is_data {
+                true => tree.findings.push(finding),
+                false => tree.hints.push(finding),
+            }
+        }
+        self.tree
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
+}

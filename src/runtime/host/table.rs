@@ -1,0 +1,147 @@
+//! The libraries, versions and symbols of glibc, libstdc++ and libgcc, from `libraries.txt`.
+//!
+//! `tools/host_table.py` writes that file, whose first lines describe its format.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use super::age::{Age, Series};
+use crate::elf::Cpu;
+
+const TEXT: &str = include_str!("libraries.txt");
+
+/// An index into [`Table::libraries`].
+pub type LibraryId = usize;
+
+pub struct Library {
+    pub soname: &'static str,
+    pub needed: Vec<&'static str>,
+    /// In the order of the library's own table, which is not always that of their age.
+    pub versions: Vec<&'static str>,
+}
+
+pub struct Definition {
+    pub library: LibraryId,
+    pub version: &'static str,
+    pub is_default: bool,
+}
+
+/// What the newest known host has, for one CPU. An older host has the same, up to some version.
+pub struct Table {
+    pub libraries: Vec<Library>,
+    cpu: Cpu,
+    symbols: OnceLock<Symbols>,
+}
+
+struct Symbols {
+    /// Many symbols have the same definitions, so each has an index into `groups`.
+    names: HashMap<Box<[u8]>, usize>,
+    groups: Vec<Vec<Definition>>,
+}
+
+fn lines() -> impl Iterator<Item = &'static str> {
+    TEXT.lines().skip_while(|line| line.starts_with('#'))
+}
+
+impl Table {
+    pub fn new(cpu: Cpu) -> Self {
+        let library = |line: &'static str| {
+            let mut words = line.split(' ');
+            (words.nth(1) == Some(cpu.name())).then(|| Library {
+                soname: words.next().unwrap_or_default(),
+                needed: words.by_ref().take_while(|word| *word != ":").collect(),
+                versions: words.collect(),
+            })
+        };
+        let libraries = lines()
+            .take_while(|line| line.starts_with('+'))
+            .filter_map(library);
+        Self {
+            libraries: libraries.collect(),
+            cpu,
+            symbols: OnceLock::new(),
+        }
+    }
+
+    fn read_symbols(&self) -> Symbols {
+        let (mut names, mut groups, mut name) =
+            (HashMap::with_capacity(14_000), Vec::new(), Vec::new());
+        for line in lines().skip_while(|line| line.starts_with('+')) {
+            if line.starts_with('=') {
+                groups.push(
+                    line.split(' ')
+                        .filter_map(|word| self.definition(word))
+                        .collect(),
+                );
+                continue;
+            }
+            for (shared, rest) in line.split(' ').filter_map(|word| word.split_once(':')) {
+                name.truncate(shared.parse().unwrap_or(0));
+                name.extend_from_slice(rest.as_bytes());
+                names.insert(name[..].into(), groups.len() - 1);
+            }
+        }
+        Symbols { names, groups }
+    }
+
+    /// Reads `CPU:SONAME@VERSION`, if it is for this CPU.
+    fn definition(&self, word: &'static str) -> Option<Definition> {
+        let (soname, version) = word
+            .strip_prefix(self.cpu.name())?
+            .strip_prefix(':')?
+            .split_once('@')?;
+        Some(Definition {
+            library: self.library(soname)?,
+            version: version.trim_start_matches('@'),
+            is_default: version.starts_with('@'),
+        })
+    }
+
+    pub fn library(&self, soname: &str) -> Option<LibraryId> {
+        self.libraries
+            .iter()
+            .position(|library| library.soname == soname)
+    }
+
+    /// Every version of a symbol, in every library.
+    pub fn definitions(&self, symbol: &[u8]) -> &[Definition] {
+        let Symbols { names, groups } = self.symbols.get_or_init(|| self.read_symbols());
+        names.get(symbol).map_or(&[], |group| &groups[*group])
+    }
+
+    /// The age of a version that the table lacks, if a later release of `library` may have it.
+    pub fn future_age(&self, library: LibraryId, version: &str) -> Option<Age> {
+        let ages = |library: &Library| {
+            Vec::from_iter(
+                library
+                    .versions
+                    .iter()
+                    .filter_map(|version| Age::of(version)),
+            )
+        };
+        let newest = |series: Series| {
+            self.libraries
+                .iter()
+                .flat_map(ages)
+                .filter(|age| age.series == series)
+                .max()
+        };
+        let age = match version.starts_with("GLIBC_ABI_") {
+            true => Age {
+                series: Series::Glibc,
+                number: newest(Series::Glibc)?.number.next(),
+            },
+            false => Age::of(version)?,
+        };
+        let has_series = ages(&self.libraries[library])
+            .iter()
+            .any(|known| known.series == age.series);
+        (has_series && age > newest(age.series)?).then_some(age)
+    }
+
+    /// Whether the loader binds an import that has no version to this definition.
+    pub fn answers_unversioned(&self, definition: &Definition) -> bool {
+        definition.is_default
+            || self.libraries[definition.library].versions.first() == Some(&definition.version)
+    }
+}
