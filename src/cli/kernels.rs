@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use walkdir::WalkDir;
 
+use super::patch::path_and_targets;
 use crate::gpu::{self, Form, Share, Survey};
 use crate::report::{self, size};
 
@@ -19,13 +20,13 @@ Examples:
 
 /// Show how much GPU code files hold for each target, and what choosing GPUs would save.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, override_usage = "accel-repo kernels [OPTIONS] <PATH>...")]
 pub struct Args {
     /// Libraries, programs, kernel files, or folders of them
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "gfx", value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Show what keeping only these GPUs' code would save
-    #[arg(long, value_name = "TARGET", num_args = 1.., value_delimiter = ',')]
+    #[arg(long, value_name = "TARGET", num_args = 1..)]
     gfx: Vec<String>,
     /// Print JSON, which lists every file
     #[arg(long)]
@@ -48,8 +49,8 @@ struct Report {
     files: Vec<Surveyed>,
 }
 
-/// Each file below `root` that is not in `seen`, with its name from there. A file that links also
-/// lead to is listed once, under its own name if that is below `root`.
+/// Each file below `root` that is not in `seen`, with its path from the folder that holds `root`.
+/// A file that links also lead to is listed once, under its own name if that is below `root`.
 fn files(root: &Path, seen: &mut BTreeSet<(u64, u64)>) -> Result<Vec<(PathBuf, String)>> {
     let cannot_read = |path: &Path| format!("cannot read {}", path.display());
     root.metadata().with_context(|| cannot_read(root))?;
@@ -69,10 +70,7 @@ fn files(root: &Path, seen: &mut BTreeSet<(u64, u64)>) -> Result<Vec<(PathBuf, S
             .path()
             .metadata()
             .with_context(|| cannot_read(entry.path()))?;
-        let name = match entry.path().strip_prefix(root) {
-            Ok(below) if entry.depth() > 0 => below.as_os_str(),
-            _ => entry.file_name(),
-        };
+        let name = entry.path().strip_prefix(root.parent().unwrap_or(root))?;
         if seen.insert((metadata.dev(), metadata.ino())) {
             files.push((entry.path().to_owned(), name.to_string_lossy().into_owned()));
         }
@@ -158,14 +156,11 @@ impl Report {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let gfx = args
-        .gfx
-        .iter()
-        .map(|gpu| gpu::normalise(gpu))
-        .collect::<Result<Vec<_>>>()?;
+    let mut paths = args.paths.into_iter();
+    let (first, gfx) = path_and_targets(paths.next(), args.gfx)?;
     let (mut seen, mut surveyed) = (BTreeSet::new(), Vec::new());
-    for root in &args.paths {
-        for (file, name) in files(root, &mut seen)? {
+    for root in [first].into_iter().chain(paths) {
+        for (file, name) in files(&root, &mut seen)? {
             let path = file.display().to_string();
             let survey =
                 gpu::survey(&file, &name, &gfx).with_context(|| format!("cannot read {path}"))?;

@@ -17,10 +17,11 @@ Examples:
 
 /// Copy a library or program, changing its name, needs, search path, symbols or GPU code.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, override_usage = "accel-repo patch [OPTIONS] --out <FILE> <FILE>")]
 pub struct Args {
     /// A 64-bit ELF file for x86_64 or aarch64
-    file: PathBuf,
+    #[arg(required_unless_present = "gfx")]
+    file: Option<PathBuf>,
     /// Where to write the copy; it may be FILE itself
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -49,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
     rename_symbol: Vec<(String, String)>,
     /// Keep only the embedded GPU code that these GPUs would load, such as gfx942
-    #[arg(long, value_name = "TARGET", num_args = 1.., value_delimiter = ',')]
+    #[arg(long, value_name = "TARGET", num_args = 1..)]
     gfx: Vec<String>,
     /// Stop asking for an executable stack, which glibc 2.41 refuses to dlopen
     #[arg(long)]
@@ -80,7 +81,24 @@ fn mapping(flag: &str, pairs: Vec<(String, String)>) -> Result<BTreeMap<String, 
     Ok(all)
 }
 
+/// `--gfx` takes every word that follows it, so in `--gfx gfx942 FILE` its last value is the path.
+pub(super) fn path_and_targets(
+    path: Option<PathBuf>,
+    mut gfx: Vec<String>,
+) -> Result<(PathBuf, Vec<String>)> {
+    let Some(path) = path.or_else(|| gfx.pop().filter(|_| !gfx.is_empty()).map(PathBuf::from))
+    else {
+        bail!(report::with_hint(
+            "no file is named",
+            "give its path before or after `--gfx TARGET`"
+        ));
+    };
+    let targets = gfx.iter().flat_map(|list| list.split(','));
+    Ok((path, targets.map(gpu::normalise).collect::<Result<_>>()?))
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
+    let (file, gfx) = path_and_targets(args.file, args.gfx)?;
     let edits = elf::Edits {
         soname: args.soname,
         add_needed: args.add_needed,
@@ -93,7 +111,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         clear_execstack: args.clear_execstack,
         strict: args.strict,
     };
-    for warning in gpu::patch(&args.file, &args.out, &edits, &args.gfx)? {
+    for warning in gpu::patch(&file, &args.out, &edits, &gfx)? {
         report::warn(warning);
     }
     Ok(ExitCode::SUCCESS)

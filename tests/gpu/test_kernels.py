@@ -61,6 +61,8 @@ def test_the_table_sums_a_folder_of_kernel_files(tool, folder):
     )
     table = tool("kernels", folder / "libplain.so").stdout
     assert "  gfx90a            160.0 KiB\n  gfx1030            80.0 KiB\n" in table
+    write(folder / "gfx950/mapping.dat", bytes(10))
+    assert tool("kernels", "--gfx", "gfx90a", "lib/gfx950").stdout.endswith("would save 10 B of 10 B.\n")
     assert tool("kernels", "lib/libhost.so").stdout == "No file holds GPU code.\n"
 
 

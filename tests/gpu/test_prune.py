@@ -210,7 +210,8 @@ def test_code_too_small_to_free_a_page_is_still_removed(tool, tmp_path):
 
 def test_the_result_is_repeatable_and_can_be_pruned_further(tool, tmp_path):
     write(tmp_path / "x", fatbins.library("libx.so", three_bundles(), SOURCE))
-    tool("patch", "x", "--out", "one", "--gfx", "gfx90a", "gfx942")
+    assert "no file is named" in tool.fails("patch", "--out", "one", "--gfx", "gfx90a")
+    tool("patch", "--gfx", "gfx90a", "gfx942", "x", "--out", "one")
     tool("patch", "x", "--out", "two", "--gfx=gfx942,gfx90a", "--gfx=gfx942")
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
     tool("patch", "one", "--out", "two", "--gfx=gfx90a")
