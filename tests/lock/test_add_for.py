@@ -121,6 +121,12 @@ def test_likely_names_are_scanned_first(project, apt, server):
     assert roots(project) == ["hsa-rocr", "libfoo-bar3"] == sorted(downloaded(server))
 
 
+def test_a_package_that_is_named_for_the_library_is_scanned_whatever_its_size(project, apt):
+    project.write([], apt.supply("libbig1", "libbig.so.1").publish().source())
+    add_for(project, needing(project, "libbig.so.1"), env={"ACCEL_REPO_MAX_SEARCH_SIZE": "1"})
+    assert roots(project) == ["libbig1"]
+
+
 def test_an_odd_name_is_found_within_a_stated_bound_and_the_scans_are_kept(project, apt, server):
     project.write([], with_decoys(apt).supply("zzz", "liba.so.1").publish().source(server.url))
     user = needing(project, "liba.so.1")

@@ -15,14 +15,16 @@ use crate::runtime::host::Host;
 use crate::sdk::release::{Release, Selection};
 use crate::{sdk, text};
 
+mod candidates;
 mod cover;
 mod likeness;
 mod needs;
 mod search;
 
+use candidates::{Candidate, Candidates};
 pub(super) use needs::names_in;
 use needs::{Binaries, Needs};
-use search::{Candidate, Search};
+use search::Search;
 
 #[derive(Default)]
 pub struct Found {
@@ -58,7 +60,11 @@ pub fn find(stage: &Stage, paths: &[PathBuf]) -> Result<Found> {
             arch,
         };
         let mut chooser = Chooser {
-            search: Search::new(stage.client, &offered, solver.release, &rules, arch)?,
+            search: Search::new(
+                stage.client,
+                &rules,
+                Candidates::new(&offered, solver.release, arch),
+            )?,
             solver,
             binaries,
             roots: found.roots.iter().map(|(root, _)| root.clone()).collect(),
@@ -146,7 +152,7 @@ struct Chooser<'a> {
     refused: BTreeMap<String, String>,
 }
 
-impl Chooser<'_> {
+impl<'a> Chooser<'a> {
     fn unmet(&self, roots: &[Relation]) -> Result<Needs> {
         let Solver { stage, rules, .. } = self.solver;
         let packages = self.solver.solve_and_scan(roots)?;
@@ -176,10 +182,10 @@ impl Chooser<'_> {
     }
 
     /// For each library that has any, the suppliers that are better than the rest and as good as each other.
-    fn best_suppliers<'n>(&self, names: &[&'n str]) -> Vec<(&'n str, Candidate)> {
+    fn best_suppliers<'n>(&self, names: &[&'n str]) -> Vec<(&'n str, Candidate<'a>)> {
         let mut best = Vec::new();
         for &name in names {
-            let mut ranked = self.search.suppliers(name);
+            let mut ranked = self.search.suppliers(name).to_vec();
             ranked.retain(|(_, candidate)| !self.refused.contains_key(&candidate.root.to_string()));
             let equals = ranked
                 .chunk_by(|a, b| a.0 == b.0)
@@ -188,7 +194,7 @@ impl Chooser<'_> {
             best.extend(
                 equals
                     .iter()
-                    .map(|&(_, candidate)| (name, candidate.clone())),
+                    .map(|(_, candidate)| (name, candidate.clone())),
             );
         }
         best
