@@ -30,8 +30,8 @@ class Repository(AptRepository):
             self.owners.setdefault(path, []).append(f"libs/{name}")
         return super().add(name, version, files, **fields)
 
-    def supply(self, name, *sonames, **fields):
-        files = {f"{USR_LIB}/{soname}": library(soname) for soname in sonames}
+    def supply(self, name, *sonames, needed=(), **fields):
+        files = {f"{USR_LIB}/{soname}": library(soname, needed=needed) for soname in sonames}
         return self.add(name, files=files, **fields)
 
     def publish_contents(self, path="main/Contents-amd64.gz"):
@@ -72,7 +72,9 @@ def downloaded(server):
 
 @pytest.mark.parametrize("path", ["main/Contents-amd64.gz", "Contents-amd64.gz"])
 def test_a_contents_index_spares_every_other_download(project, apt, server, path):
-    apt.supply("odd", "liba.so.1", depends="other").supply("other", "libb.so.2").supply("liba2", "liba.so.2")
+    apt.supply("odd", "liba.so.1", needed=("libb.so.2",), depends="other").supply("other", "libb.so.2").supply(
+        "liba2", "liba.so.2"
+    )
     apt.add("browser", files={"usr/lib/browser/liba.so.1": library("liba.so.1"), "usr/share/a file/x": ""})
     apt.add("cross", files={"usr/aarch64-linux-gnu/lib/liba.so.1": library("liba.so.1", cc=AARCH64_CC)})
     project.write([], apt.publish_contents(path).source(server.url))
@@ -84,6 +86,17 @@ def test_a_contents_index_spares_every_other_download(project, apt, server, path
     before = project.manifest.read_bytes(), project.bytes
     assert "Nothing to add" in add_for(project, project.tool.folder / "mine")
     assert (project.manifest.read_bytes(), project.bytes) == before
+
+
+def test_a_dependency_becomes_a_root_if_the_runtime_would_lack_its_library(project, apt):
+    apt.supply("app", "libapp.so.1", depends="upper, lower, private").supply("lower", "liblower.so.1")
+    apt.supply("upper", "libupper.so.1", needed=("liblower.so.1",))
+    hidden = installed("usr/lib/private/plugins", "libhidden.so")
+    apt.add("private", files=hidden | installed(USR_LIB, "libprivate.so.1"))
+    project.write(["app"], apt.publish().source()).lock()
+    said = add_for(project, needing(project, "libapp.so.1", "libupper.so.1", "liblower.so.1", "libhidden.so"))
+    assert roots(project) == ["app", "upper"] and "`upper`, for liblower.so.1, libupper.so.1" in said
+    assert re.search("warning: `private` has libhidden.so.*`include`", said)
 
 
 def test_a_contents_index_is_verified(project, apt):
@@ -188,7 +201,7 @@ def test_the_host_and_excluded_packages_are_left_out(project, apt):
     apt.supply("liba1", "liba.so.1").supply("libdrv1", "libdrv.so.1").supply("libx1", "libx.so.1")
     tables = 'exclude = ["libx*"]\n[runtime]\nhost = ["libdrv.so.1"]\n' + apt.publish_contents().source()
     said = add_for(project.write([], tables), needing(project, "liba.so.1", "libdrv.so.1", "libx.so.1"))
-    assert roots(project) == ["liba1"] and "libdrv" not in said
+    assert roots(project) == ["liba1"] and "libdrv1" not in said
     assert re.search(r"libx.so.1.*`libx1` has it, but", said)
 
 
@@ -224,7 +237,11 @@ def test_the_packages_are_the_fewest_possible(project, apt, seed):
             set(rng.sample(sonames, rng.randint(1, 3))),
             rng.sample(sorted(covers), min(number, rng.randint(0, 1))),
         )
-        apt.supply(f"p{number}", *sorted(own), **({"depends": below[0]} if below else {}))
+        apt.supply(
+            f"p{number}",
+            *sorted(own),
+            **({"depends": below[0], "needed": tuple(sorted(covers[below[0]] - own))} if below else {}),
+        )
         covers[f"p{number}"] = own.union(*(covers[name] for name in below))
     wanted = set().union(*covers.values())
 

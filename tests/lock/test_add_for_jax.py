@@ -56,8 +56,8 @@ def test_jaxs_plugin_gets_what_debian_has(project, tmp_path):
         assert subprocess.check_output(["dpkg-deb", "-f", deb, "Package"], text=True).strip() == name
         assert f"is in {name}\n" in project.tool("why", soname).stdout
 
-    # No root is there for nothing, and none comes with another.
+    # Several suppliers need not be roots, because others link their libraries.
     roots = tomllib.loads(project.manifest.read_text())["packages"]
     assert set(roots) < set(suppliers.values())
-    assert not [root for root in roots if "->" in project.tool("why", root).stdout]
+    assert suppliers["libamdhip64.so.7"] not in roots
     assert "Nothing to add" in project.tool("add", "--for", *wheels).stderr

@@ -159,22 +159,23 @@ impl<'a> Candidates<'a> {
         let mut groups: BTreeMap<_, Vec<Candidate>> = BTreeMap::new();
         let mut count = 0;
         // Packages that an index lists alike form one group, so that the fewest can be chosen.
-        let mut add = |candidate: Candidate<'a>, is_private: bool, score: u32, is_grouped: bool| {
-            count += 1;
-            let turn = if is_grouped && candidate.is_preferred {
-                0
-            } else {
-                count
+        let mut add =
+            |candidate: Candidate<'a>, is_long_shot: bool, score: u32, is_grouped: bool| {
+                count += 1;
+                let turn = if is_grouped && candidate.is_preferred {
+                    0
+                } else {
+                    count
+                };
+                let rank = (
+                    is_long_shot,
+                    !candidate.is_preferred,
+                    Reverse(candidate.priority),
+                    Reverse(score),
+                    turn,
+                );
+                groups.entry(rank).or_default().push(candidate);
             };
-            let rank = (
-                is_private,
-                !candidate.is_preferred,
-                Reverse(candidate.priority),
-                Reverse(score),
-                turn,
-            );
-            groups.entry(rank).or_default().push(candidate);
-        };
         for line in self.listed(name) {
             let is_exact = line.file == name || name.ends_with(".so");
             // A library with this soname may be in a file that has a shorter or a longer name.
@@ -190,7 +191,12 @@ impl<'a> Candidates<'a> {
                 + u32::from(line.place == Place::Standard);
             for mut candidate in self.versions(&line.package)? {
                 candidate.is_expected = is_exact;
-                add(candidate, line.place == Place::Private, score, is_exact);
+                add(
+                    candidate,
+                    !is_exact || line.place == Place::Private,
+                    score,
+                    is_exact,
+                );
             }
         }
         let library = LibraryName::new(name);

@@ -5,14 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::packages::{self, Notes, Offered};
-use super::{Stage, scan};
+use super::{Stage, packages};
 use crate::apt::Relation;
 use crate::limits::{SEARCH_PACKAGES, SEARCH_SIZE};
-use crate::model::{Arch, Artifact, Kind, Lock, Rules};
+use crate::model::{Arch, Artifact};
 use crate::report::with_hint;
-use crate::runtime::host::Host;
-use crate::sdk::release::{Release, Selection};
+use crate::sdk::release::Selection;
 use crate::{sdk, text};
 
 mod candidates;
@@ -20,11 +18,13 @@ mod cover;
 mod likeness;
 mod needs;
 mod search;
+mod trial;
 
 use candidates::{Candidate, Candidates};
 pub(super) use needs::names_in;
-use needs::{Binaries, Needs};
+use needs::{Binaries, Gaps};
 use search::Search;
+use trial::Solver;
 
 #[derive(Default)]
 pub struct Found {
@@ -71,75 +71,15 @@ pub fn find(stage: &Stage, paths: &[PathBuf]) -> Result<Found> {
             refused: BTreeMap::new(),
         };
         let known = chooser.roots.len();
-        let unmet = chooser.choose()?;
-        for (mut root, libraries) in chooser.drop_needless(known, &unmet)? {
+        chooser.choose()?;
+        let gaps = chooser.bring_into_runtime()?;
+        for (mut root, libraries) in chooser.drop_needless(known, &gaps)? {
             chooser.solver.limit_to_own_arch(&mut root);
             found.roots.push((root, libraries));
         }
-        found.missing.extend(chooser.explain(&unmet));
+        found.missing.extend(chooser.explain(&gaps));
     }
     Ok(found)
-}
-
-/// Solves the manifest with further roots.
-#[derive(Clone, Copy)]
-struct Solver<'a> {
-    stage: &'a Stage<'a>,
-    offered: &'a Offered,
-    release: Option<&'a dyn Release>,
-    rules: &'a Rules,
-    arch: &'a str,
-}
-
-impl Solver<'_> {
-    fn solve(&self, roots: &[Relation]) -> Result<Vec<Artifact>> {
-        let mut manifest = self.stage.manifest.clone();
-        manifest
-            .packages
-            .extend(roots.iter().map(Relation::to_string));
-        let stage = Stage {
-            manifest: &manifest,
-            ..*self.stage
-        };
-        self.offered
-            .solve(&stage, self.release, self.arch, &mut Notes::default())
-    }
-
-    /// The scanned artifacts that would supply the runtime.
-    fn solve_and_scan(&self, roots: &[Relation]) -> Result<Vec<Artifact>> {
-        let mut lock = Lock {
-            artifacts: self.solve(roots)?,
-            ..Lock::default()
-        };
-        packages::find_sha256_hashes(self.stage, &mut lock.artifacts)?;
-        scan::carry_over(&mut lock, &self.stage.previous.lock);
-        scan::complete(self.stage.client, &mut lock, self.rules)?;
-        // A wheel or an archive may supply libraries too, and stays whatever packages are added.
-        let others = self
-            .stage
-            .previous
-            .lock
-            .suppliers()
-            .filter(|other| other.kind != Kind::Deb && other.arch == self.arch);
-        Ok(lock.suppliers().chain(others).cloned().collect())
-    }
-
-    /// Keeps a root from breaking the manifest's other arches, if one of them cannot have it.
-    fn limit_to_own_arch(&self, root: &mut Relation) {
-        let mut others = self
-            .stage
-            .manifest
-            .arches
-            .iter()
-            .filter(|arch| *arch != self.arch);
-        if others.any(|arch| {
-            Solver { arch, ..*self }
-                .solve(std::slice::from_ref(root))
-                .is_err()
-        }) {
-            root.arches = vec![self.arch.into()];
-        }
-    }
 }
 
 /// The work for one arch.
@@ -153,18 +93,15 @@ struct Chooser<'a> {
 }
 
 impl<'a> Chooser<'a> {
-    fn unmet(&self, roots: &[Relation]) -> Result<Needs> {
-        let Solver { stage, rules, .. } = self.solver;
-        let packages = self.solver.solve_and_scan(roots)?;
-        Ok(self
-            .binaries
-            .unmet(&packages, &Host::of(&stage.manifest.runtime), rules))
+    fn gaps(&self, roots: &[Relation]) -> Result<Gaps> {
+        let Solver { arch, rules, .. } = self.solver;
+        self.binaries.gaps(&self.solver.lock(roots)?, arch, rules)
     }
 
     /// Adds roots in rounds, because the libraries of one round's packages may need more.
-    fn choose(&mut self) -> Result<Needs> {
+    fn choose(&mut self) -> Result<()> {
         loop {
-            let unmet = self.unmet(&self.roots)?;
+            let unmet = self.gaps(&self.roots)?.unmet;
             let names: Vec<&str> = unmet.keys().map(String::as_str).collect();
             let refused = self.refused.clone();
             let is_usable =
@@ -175,10 +112,26 @@ impl<'a> Chooser<'a> {
             }
             let suppliers = self.best_suppliers(&names);
             if suppliers.is_empty() {
-                return Ok(unmet);
+                return Ok(());
             }
             self.take_fewest(&suppliers);
         }
+    }
+
+    /// A runtime has a dependency's libraries only if a root's libraries need them. Where the files
+    /// need another of them, that dependency becomes a root too.
+    fn bring_into_runtime(&mut self) -> Result<Gaps> {
+        let gaps = self.gaps(&self.roots)?;
+        let roots = gaps
+            .left_out
+            .values()
+            .filter_map(|package| self.solver.root_for(package));
+        for root in roots {
+            if !self.roots.contains(&root) {
+                self.roots.push(root);
+            }
+        }
+        self.gaps(&self.roots)
     }
 
     /// For each library that has any, the suppliers that are better than the rest and as good as each other.
@@ -270,14 +223,16 @@ impl<'a> Chooser<'a> {
 
     /// Drops the new roots that later ones made needless. Returns the rest, each with the libraries
     /// that would be missing without it. The first `known` roots are those of earlier arches.
-    fn drop_needless(&self, known: usize, unmet: &Needs) -> Result<Vec<(Relation, Vec<String>)>> {
+    fn drop_needless(&self, known: usize, gaps: &Gaps) -> Result<Vec<(Relation, Vec<String>)>> {
         let mut roots = self.roots.clone();
         let lost_without = |roots: &[Relation], place: usize| -> Result<Vec<String>> {
-            let rest = self.unmet(&[&roots[..place], &roots[place + 1..]].concat())?;
-            Ok(rest
+            let rest = self.gaps(&[&roots[..place], &roots[place + 1..]].concat())?;
+            let left_out = rest
+                .left_out
                 .into_keys()
-                .filter(|name| !unmet.contains_key(name))
-                .collect())
+                .filter(|name| !gaps.left_out.contains_key(name));
+            let lost = rest.unmet.into_keys().chain(left_out);
+            Ok(lost.filter(|name| !gaps.unmet.contains_key(name)).collect())
         };
         for place in (known..roots.len()).rev() {
             if lost_without(&roots, place)?.is_empty() {
@@ -289,9 +244,15 @@ impl<'a> Chooser<'a> {
             .collect()
     }
 
-    fn explain(&self, unmet: &Needs) -> Vec<String> {
+    fn explain(&self, gaps: &Gaps) -> Vec<String> {
         let (mut warnings, mut absent) = (Vec::new(), String::new());
-        for (name, user) in unmet {
+        for (name, package) in &gaps.left_out {
+            warnings.push(format!(
+                "`{}` has {name}, but not where the runtime takes it from; list it under `include` in [runtime]",
+                package.name
+            ));
+        }
+        for (name, user) in &gaps.unmet {
             if let Some((_, candidate)) = self.search.suppliers(name).first() {
                 let reason = self
                     .refused

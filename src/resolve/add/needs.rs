@@ -13,10 +13,11 @@ use super::likeness::Place;
 use crate::archive::{self, Kind};
 use crate::elf::{self, Cpu, Linkage};
 use crate::model::contents::{Library, stem};
-use crate::model::{Artifact, Contents, Rules};
+use crate::model::{Artifact, Contents, Lock, Rules};
 use crate::path::base_name;
 use crate::report::with_hint;
 use crate::runtime::host::Host;
+use crate::runtime::{Catalog, Plan, in_lib};
 
 /// Names of libraries, each with the first file that asks for it. A name that ends in `.so` is met
 /// by any version.
@@ -197,11 +198,45 @@ pub fn names_in(contents: &Contents) -> BTreeMap<String, &Library> {
     names
 }
 
+/// What keeps some files from loading with a lock's runtime.
+pub struct Gaps {
+    /// The libraries that no locked package has.
+    pub unmet: Needs,
+    /// The libraries that are locked but not in the runtime, each with its package.
+    pub left_out: BTreeMap<String, Artifact>,
+}
+
 impl Binaries {
-    /// What the files need that scanned packages lack. Their libraries' own needs count too.
-    pub fn unmet(&self, packages: &[Artifact], host: &Host, rules: &Rules) -> Needs {
+    pub fn gaps(&self, lock: &Lock, arch: &str, rules: &Rules) -> Result<Gaps> {
+        let catalog = Catalog::new(lock, arch, rules).context("the lock is not scanned")?;
+        let host = Host::of(&catalog.settings);
+        let plan = Plan::new(catalog, arch)?;
+        // The roots' faults, such as an `include` that nothing supplies yet, are for the build to report.
+        let runtime = plan
+            .roots()
+            .ok()
+            .map(|roots| plan.closure(roots, &BTreeSet::new()));
+        let mut left_out = BTreeMap::new();
+        for name in self.needs.keys().filter(|name| !self.own.contains(*name)) {
+            if let Some(soname) = plan.catalog.resolve(name)
+                && runtime
+                    .as_ref()
+                    .is_some_and(|keys| !keys.contains(&in_lib(soname)))
+            {
+                let package = plan.catalog.libraries[soname].sources[0].package;
+                left_out.insert(name.clone(), plan.catalog.packages[package].0.clone());
+            }
+        }
+        Ok(Gaps {
+            unmet: self.unmet(lock, &host, rules),
+            left_out,
+        })
+    }
+
+    /// What the files need that no locked package has. The packages' own needs count too.
+    fn unmet(&self, lock: &Lock, host: &Host, rules: &Rules) -> Needs {
         let mut libraries = BTreeMap::new();
-        for package in packages {
+        for package in lock.suppliers() {
             let names = package.contents.iter().flat_map(names_in);
             libraries.extend(names.filter(|(_, library)| Place::of(&library.path, "").is_some()));
         }
