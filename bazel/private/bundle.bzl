@@ -1,6 +1,7 @@
 """Whole bundles: a hub's, a user's extension of it, and their check."""
 
 load(":bundle_parts.bzl", "HUB_FOLDER", "PartsInfo", "gather_parts", "path_in_repository")
+load(":check_action.bzl", "check_action", "hub_name")
 load(":launchers.bzl", "script", "shell_quote")
 load(":patchelf.bzl", "patch")
 load(":runtime_info.bzl", "RuntimeInfo", "join", "runtime_dir", "runtime_info", "runtime_variables")
@@ -11,19 +12,18 @@ visibility("public")
 _NESTED = "extra"
 
 def _check_arguments(bundle, folder, lock_path):
-    # A canonical repository name ends in the name that the user gave.
-    hub = bundle.lock.owner.workspace_name.replace("~", "+").rpartition("+")[2]
-    return [folder, "--lock", lock_path, "--cpu", bundle.arch, "--hub", hub]
+    return [folder, "--lock", lock_path, "--cpu", bundle.arch, "--hub", hub_name(bundle)]
 
 def _bundle_providers(ctx, folder, parts, arch, lock, check, user_paths = []):
     bundle = runtime_info(ctx, folder, arch = arch, files = parts.files, lock = lock, user_paths = user_paths)
     files = parts.files.values()
     reports = []
-    if check:
+    if check and getattr(ctx.attr, "is_partial", False):
+        reports.append(check_action(ctx, bundle))
+    elif check:
         # A validation runs whenever a build depends on the target, and delays no other action.
         reports.append(ctx.actions.declare_file(ctx.label.name + ".check.txt"))
-        part = ["--part"] if getattr(ctx.attr, "is_partial", False) else []
-        request = {"arguments": _check_arguments(bundle, bundle.path, lock.path) + part, "out": reports[0].path}
+        request = {"arguments": _check_arguments(bundle, bundle.path, lock.path), "out": reports[0].path}
         request_action(ctx, "check", request, files + [lock], reports[0], "Checking that %{label} is complete")
     return [
         DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files)),

@@ -68,6 +68,11 @@ def _gpu_targets(manifest):
     lists = [table.get("gfx") for table in manifest.values() if type(table) == "dict"]
     return [target for targets in lists if type(targets) == "list" for target in targets]
 
+def _unpacked(lock):
+    """The entries that get a repository of their files: debs, archives, and wheels that supply the runtime."""
+    wheels = [wheel | {"arch": arch} for wheel in lock.get("wheels", []) if wheel.get("root") for arch in wheel["serves"]]
+    return lock["packages"] + lock.get("archives", []) + wheels
+
 def declare_packages(name, lock):
     """Declares one lazily fetched repository for each package of a decoded lock.
 
@@ -80,8 +85,9 @@ def declare_packages(name, lock):
     declare_locked_wheels(name, lock)
     declare_hip_compilers(name, lock)
     manifest = lock.get("manifest") or {}
-    for package in {(package["name"], package["arch"]): package for package in lock["packages"]}.values():
-        table = manifest.get("package", {}).get(package["name"], {})
+    for package in {(package["name"], package["arch"]): package for package in _unpacked(lock)}.values():
+        # A wheel's own table is about the installed wheel, which the hub handles.
+        table = {} if "filename" in package else manifest.get("package", {}).get(package["name"], {})
 
         # The edits stay in the hub, so that changing one unpacks nothing.
         declared = table | {"patchelf": {key: {"src": value["src"]} for key, value in table.get("patchelf", {}).items()}}

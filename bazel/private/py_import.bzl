@@ -1,6 +1,8 @@
 """Installs wheels in build actions."""
 
 load("@rules_python//python:py_library.bzl", "py_library")
+load(":check_action.bzl", "check_action")
+load(":runtime_info.bzl", "RuntimeInfo", "join")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
@@ -15,12 +17,23 @@ def _installed_path(file):
         return rest
     return "" if file.is_directory else None
 
+def _routes(ctx, out, runtime):
+    """The wheel's folder and each library folder of the runtime, in runfiles and in the output tree."""
+    in_runfiles = join(ctx.label.workspace_name or ctx.workspace_name, ctx.label.package, ctx.label.name)
+    return [
+        [own, join(theirs, folder)]
+        for folder in ["lib"] + (["extra/lib"] if "extra" in runtime.files else [])
+        for own, theirs in [(in_runfiles, runtime.rlocation_path), (out.path, runtime.path)]
+    ]
+
 def _unpacked_wheel_impl(ctx):
+    runtime = ctx.attr.runtime[RuntimeInfo] if ctx.attr.runtime else None
+    of_runtime = {file: None for file in ctx.files.runtime}
     wheels = {ctx.file.wheel: None}
     copies = {}
     for dep in ctx.attr.wheel_deps:
         files = depset(transitive = [dep[DefaultInfo].files, dep[DefaultInfo].default_runfiles.files]).to_list()
-        installed = {file: _installed_path(file) for file in files if _installed_path(file) != None}
+        installed = {file: _installed_path(file) for file in files if _installed_path(file) != None and file not in of_runtime}
         packed = {file: None for file in files if file.extension == "whl" and file not in installed}
         if files and not installed and not packed:
             fail("{} in wheel_deps holds no wheel and nothing under site-packages/. ".format(dep.label) +
@@ -34,13 +47,20 @@ def _unpacked_wheel_impl(ctx):
         "zips": [file.path for file in ctx.files.zip_deps],
         "copies": [[file.path, path] for file, path in copies.items()],
     }
-    _install(ctx, "together", fields, wheels.keys() + ctx.files.zip_deps + copies.keys(), out)
-    runfiles = ctx.runfiles([out]).merge_all([dep[DefaultInfo].data_runfiles for dep in ctx.attr.wheel_deps])
-    return [DefaultInfo(files = depset([out]), runfiles = runfiles)]
+    inputs = wheels.keys() + ctx.files.zip_deps + copies.keys()
+    reports = []
+    if runtime:
+        fields["runtime"] = {"lock": runtime.lock.path, "routes": _routes(ctx, out, runtime)}
+        inputs.append(runtime.lock)
+        reports.append(check_action(ctx, runtime, wheels = out))
+    _install(ctx, "together", fields, inputs, out)
+    runfiles = ctx.runfiles([out] + ctx.files.runtime).merge_all([dep[DefaultInfo].data_runfiles for dep in ctx.attr.wheel_deps])
+    return [DefaultInfo(files = depset([out]), runfiles = runfiles), OutputGroupInfo(_validation = depset(reports))]
 
 _unpacked_wheel = rule(
     implementation = _unpacked_wheel_impl,
     attrs = {
+        "runtime": attr.label(providers = [RuntimeInfo]),
         "wheel": attr.label(allow_single_file = True, mandatory = True),
         "wheel_deps": attr.label_list(allow_files = True),
         "zip_deps": attr.label_list(allow_files = True),
@@ -63,7 +83,7 @@ wheel_file = rule(
     toolchains = [TOOLCHAIN_TYPE],
 )
 
-def py_import(name, wheel, deps = [], wheel_deps = [], zip_deps = [], testonly = False, visibility = ["//visibility:public"], **kwargs):
+def py_import(name, wheel, deps = [], wheel_deps = [], zip_deps = [], testonly = False, visibility = ["//visibility:public"], runtime = None, **kwargs):
     """Installs a wheel into the folder `<name>_unpacked_wheel`, and offers that as a `py_library`.
 
     Args:
@@ -75,10 +95,11 @@ def py_import(name, wheel, deps = [], wheel_deps = [], zip_deps = [], testonly =
         zip_deps: Zip files to unpack into the same folder.
         testonly: Whether only tests may depend on it.
         visibility: The library's visibility.
+        runtime: A hub's `:runtime`, or a `runtime_bundle`, for the wheel's native files to load from.
         **kwargs: Attributes that every rule has, such as `tags`.
     """
     folder = name + "_unpacked_wheel"
-    _unpacked_wheel(name = folder, wheel = wheel, wheel_deps = wheel_deps, zip_deps = zip_deps, testonly = testonly, **kwargs)
+    _unpacked_wheel(name = folder, wheel = wheel, wheel_deps = wheel_deps, zip_deps = zip_deps, runtime = runtime, testonly = testonly, **kwargs)
     py_library(
         name = name,
         data = [":" + folder],

@@ -31,6 +31,7 @@ _ATTRS = {
     "github_owner": attr.string(doc = "The owner of the repository whose releases hold the wheels.", default = "ROCm"),
     "github_repo": attr.string(doc = "That repository's name.", default = "rocm-jax"),
     "github_api_url": attr.string(doc = "GitHub's API; `https://HOST/api/v3` on an Enterprise server.", default = GITHUB_API_URL),
+    "runtime": attr.label(doc = "A hub's `:runtime` for the wheels' native files to load from, as in `py_import`."),
     "py_import_bzl": attr.label(
         doc = "The file to load `py_import` from, such as `@xla//third_party/py:py_import.bzl`.",
         default = Label("//bazel:python.bzl"),
@@ -52,9 +53,12 @@ def _fetch(rctx, files, fetched):
         fetched[file["urls"][0]] = {"path": file["path"], "sha256": sha256}
 
 def _rocm_wheels_repository_impl(rctx):
+    if rctx.attr.runtime and rctx.attr.py_import_bzl != Label("//bazel:python.bzl"):
+        fail("`runtime` needs the py_import of rules_accel. Remove `py_import_bzl`.")
     tool_path(rctx)
     request = {name: getattr(rctx.attr, name) for name in _ATTRS} | {
         "py_import_bzl": str(rctx.attr.py_import_bzl),
+        "runtime": str(rctx.attr.runtime or ""),
         "hermetic_python_version": rctx.getenv("HERMETIC_PYTHON_VERSION", ""),
         "dist": str(_watched_dist(rctx)),
         "answers": {},

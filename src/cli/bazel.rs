@@ -49,6 +49,7 @@ enum Request {
     CopyIdentical(extend::CopyIdentical),
     Extend(extend::Extend),
     Check(Check),
+    CheckPart(bazel::check::Request),
     Forward(bazel::forward::Request),
     Tar(crate::runtime::tar::Request),
 }
@@ -93,6 +94,7 @@ fn answer(request: Request, command: &[OsString]) -> Result<Option<Reply>> {
         Request::CopyIdentical(request) => extend::copy_identical(request).map(no_reply),
         Request::Extend(request) => extend::extend(request).map(no_reply),
         Request::Check(request) => check(request).map(no_reply),
+        Request::CheckPart(request) => bazel::check::run(request).map(no_reply),
         Request::Forward(request) => bazel::forward::run(request).map(no_reply),
         Request::Tar(request) => crate::runtime::tar::run(request).map(no_reply),
     }

@@ -55,9 +55,6 @@ pub struct Args {
     /// The Bazel repository that the lock belongs to, which the rules give for the sake of remedies
     #[arg(long, hide = true)]
     hub: Option<String>,
-    /// The folder holds only a part of the lock's runtime
-    #[arg(long, hide = true)]
-    part: bool,
 }
 
 /// clap prints only an error's own text, so the hint joins it.
@@ -85,7 +82,6 @@ impl Args {
                 .collect::<Result<_>>()?;
         }
         options.cpu = self.cpu;
-        options.is_part = self.part;
         options.host.added.extend_from_slice(&self.host);
         options.max_glibc = self.max_glibc.clone().or(options.max_glibc);
         options.max_glibcxx = self.max_glibcxx.clone().or(options.max_glibcxx);

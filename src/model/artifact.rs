@@ -30,7 +30,7 @@ pub struct Artifact {
     pub odd_file_name: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub size: Option<u64>,
-    /// The manifest or the SDK's release asks for it.
+    /// The manifest or the SDK's release asks for it. A wheel is a root if it supplies the runtime.
     #[serde(default, skip_serializing_if = "is_default")]
     pub root: bool,
     /// It holds files of the SDK's device compiler.
@@ -61,6 +61,8 @@ pub enum Kind {
     #[default]
     Deb,
     Wheel(WheelFile),
+    /// A tarball or a zip.
+    Archive,
 }
 
 /// What only a wheel has.
@@ -79,13 +81,13 @@ impl Artifact {
     pub fn wheel(&self) -> Option<&WheelFile> {
         match &self.kind {
             Kind::Wheel(file) => Some(file),
-            Kind::Deb => None,
+            Kind::Deb | Kind::Archive => None,
         }
     }
 
     /// Whether its libraries, headers and data are on offer to a runtime.
     pub fn supplies_runtime(&self) -> bool {
-        self.wheel().is_none() && !self.build_only
+        (self.wheel().is_none() || self.root) && !self.build_only
     }
 
     /// Whether a whole lock has its contents.

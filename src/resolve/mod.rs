@@ -18,6 +18,7 @@ mod scan;
 mod sources;
 mod stage;
 pub mod starter;
+mod suppliers;
 mod unmatched;
 mod wheels;
 pub mod why;

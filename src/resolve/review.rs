@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::model::{Artifact, Lock};
+use crate::model::{Artifact, Kind, Lock};
 use crate::net::Client;
 use crate::path::below;
 use crate::report::{self, with_hint};
@@ -20,7 +20,8 @@ pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
         let has_own_prefix = manifest
             .package
             .get(&artifact.name)
-            .is_some_and(|table| table.strip_prefix.is_some());
+            .is_some_and(|table| table.strip_prefix.is_some())
+            || artifact.kind == Kind::Archive;
         let was_locked = old
             .package(&artifact.name, &artifact.arch)
             .is_some_and(|old| {
@@ -56,12 +57,15 @@ pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
     Ok(())
 }
 
-/// Reads the file itself only if nothing that the scan found is under the prefix.
+/// Reads the file itself only if the prefix leaves out everything that the scan found.
 fn check_prefix(client: &Client, artifact: &Artifact) -> Result<()> {
     let (prefix, Some(contents)) = (&artifact.strip_prefix, &artifact.contents) else {
         return Ok(());
     };
-    if prefix.is_empty() || contents.paths().any(|path| below(prefix, path).is_some()) {
+    if prefix.is_empty()
+        || contents.paths().next().is_none()
+        || contents.paths().any(|path| below(prefix, path).is_some())
+    {
         return Ok(());
     }
     let file = client

@@ -105,6 +105,10 @@ fn purl(artifact: &Artifact) -> String {
     let id = format!("{}@{}", escape(&artifact.name), escape(&artifact.version));
     match &artifact.kind {
         Kind::Wheel(file) => format!("pkg:pypi/{id}?file_name={}", escape(&file.filename)),
+        Kind::Archive => format!(
+            "pkg:generic/{id}?download_url={}",
+            escape(&artifact.urls[0])
+        ),
         Kind::Deb => {
             let for_all = artifact.urls.iter().any(|url| url.ends_with("_all.deb"));
             let arch = if for_all { "all" } else { &artifact.arch };

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::diff::Causes;
 use super::packages::{self, MirrorId, Notes, Solution};
-use super::{Previous, Update, scan, sources, unmatched, wheels};
+use super::{Previous, Update, review, scan, sources, suppliers, unmatched, wheels};
 use crate::model::{Lock, Manifest};
 use crate::net::{Client, FailedDownload};
 use crate::report::{self, ErrorKind, is_kind, with_hint};
@@ -55,7 +55,7 @@ impl Stage<'_> {
                     ));
                 }
                 lock.set_manifest(self.manifest);
-                super::review::review(self.client, &lock, &self.previous.lock)?;
+                review::review(self.client, &lock, &self.previous.lock)?;
                 unmatched::warn_of_unused_values(&lock);
                 return Ok((lock, notes.causes));
             };
@@ -137,6 +137,7 @@ impl Stage<'_> {
         let (manifest, old, sdk) = (self.manifest, &self.previous.lock, sdk::of(self.manifest));
         if manifest.packages.is_empty()
             && manifest.wheels.is_empty()
+            && manifest.archives.is_empty()
             && !sdk.is_some_and(Sdk::brings_packages)
             && !sdk::asks_for_compiler(manifest)
         {
@@ -160,6 +161,7 @@ impl Stage<'_> {
 
         let offered = release.map(|release| release.wheels()).unwrap_or_default();
         lock.artifacts.extend(wheels::resolve(self, &offered)?);
+        suppliers::add(self, &mut lock)?;
         lock.sort();
 
         sdk::check_wheels(&lock)?;

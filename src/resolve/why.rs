@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use anyhow::Result;
 
 use super::previous::{names_package, not_locked};
-use crate::model::{Artifact, Lock};
+use crate::model::{Artifact, Kind, Lock};
 use crate::report;
 
 /// Showing every root for every package takes a search from each of one or the other. Where those
@@ -26,6 +26,8 @@ pub fn explain(lock: &Lock, name: &str) -> Result<String> {
 
         if package.root {
             out += "  is a root: the manifest or its release asks for it\n";
+        } else if package.build_only {
+            out += "  is there for the device compiler\n";
         } else if chains.is_empty() {
             out += "  no root depends on it by name\n";
         }
@@ -38,6 +40,16 @@ pub fn explain(lock: &Lock, name: &str) -> Result<String> {
         .filter(|(wheel, _)| names_package(name, &wheel.name));
     for filename in BTreeSet::from_iter(wheels.map(|(_, file)| &file.filename)) {
         out += &format!("{filename}\n  is a [[wheel]] of the manifest\n");
+    }
+    for archive in lock
+        .artifacts
+        .iter()
+        .filter(|artifact| artifact.kind == Kind::Archive && names_package(name, &artifact.name))
+    {
+        out += &format!(
+            "{} ({})\n  is an [[archive]] of the manifest\n",
+            archive.name, archive.arch
+        );
     }
     if out.is_empty() {
         return Err(not_locked(name, lock.names()));

@@ -96,6 +96,7 @@ pub fn data_root<'p, 'r>(rules: &'r Rules, path: &'p str) -> Option<(&'p str, &'
 pub fn is_documentation(path: &str) -> bool {
     lineage(parent(path)).any(|folder| {
         base_name(folder) == ".info"
+            || folder.ends_with(".dist-info")
             || ["share/doc", "share/lintian", "share/bug"]
                 .iter()
                 .any(|end| folder.ends_with(end))

@@ -16,7 +16,7 @@ use crate::path;
 use crate::report::with_hint;
 use crate::text;
 
-mod record;
+pub mod record;
 
 /// The folders that `.data` may hold.
 const SCHEMES: [&str; 5] = ["purelib", "platlib", "data", "scripts", "headers"];

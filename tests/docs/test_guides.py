@@ -86,6 +86,7 @@ def test_the_neuron_guide(follow, tmp_path):
     plugin = library("libneuronpjrt.so", needed=("libnrt.so.1", "libgomp.so.1"))
     bazel = follow("neuron.md", vendors.publish_neuron, **{"libneuronpjrt.so": plugin})
     assert bazel("run", "//:main").stdout == "libnrt version 2.26.42.0, libfabric 0\n"
+    bazel("test", "//:plugin_test", "--test_output=errors")
     bazel("build", "//:pjrt")
     bundle = shipped(bazel, tmp_path)
     assert f"{bundle}/lib/libnrt.so.1" in load(bundle / "lib/libneuronpjrt.so")[1]

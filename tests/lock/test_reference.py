@@ -10,7 +10,7 @@ MANIFEST = (ROOT / "docs/manifest.md").read_text()
 LOCK = (ROOT / "docs/lock.md").read_text()
 
 
-@pytest.mark.parametrize("table", ["", "[rocm]", "[neuron]", "[[source]]"])
+@pytest.mark.parametrize("table", ["", "[rocm]", "[neuron]", "[[source]]", "[[archive]]"])
 def test_every_manifest_key_is_documented(project, table):
     project.manifest.write_text(f"{table}\nzzzzzzzzzzzz = 1")
     keys = set(re.findall(r"`(\w+)`", project.fails("--check").split("the keys here are")[1]))

@@ -58,6 +58,15 @@ def jax_wheel(kind):
     return next((CACHE / "wheels").glob(f"jax_rocm7_{kind}-0.9.1-*.whl"))
 
 
+def nvrtc_wheel():
+    """NVIDIA's real NVRTC wheel, which compiles kernels with no GPU."""
+    folder = CACHE / "wheels"
+    if not any(folder.glob("nvidia_cuda_nvrtc-*.whl")):
+        pip = [sys.executable, "-m", "pip", "-q", "download", "--no-deps", "--only-binary", ":all:"]
+        subprocess.run([*pip, "-d", folder, "nvidia-cuda-nvrtc>=13,<14"], check=True)
+    return next(folder.glob("nvidia_cuda_nvrtc-*.whl"))
+
+
 def shared(path):
     """Third parties' locks and indexes, which the project may not redistribute."""
     found = Path(os.environ.get("RULES_ACCEL_SHARED") or ROOT.parent / "shared") / path

@@ -14,12 +14,14 @@ from pathlib import Path
 
 from support.debs import Executable, Symlink
 from support.libs import executable, library
+from wheels.builders import wheel
 
 UBUNTU = "https://snapshot.ubuntu.com/ubuntu/20261001T000000Z"
 CLASSIC = "https://repo.radeon.com/rocm/apt/"
 GRAPHICS = "https://repo.radeon.com/graphics/{}/ubuntu"
 THEROCK = "https://repo.amd.com/rocm/packages-multi-arch/"
 NEURON = "https://apt.repos.neuron.amazonaws.com"
+NEURON_WHEELS = "https://pip.repos.neuron.amazonaws.com"
 NEURON_MAP = "https://raw.githubusercontent.com/aws-neuron/aws-neuron-sdk/master/src/helperscripts/n2-manifest.json"
 TRIPLE = "lib/x86_64-linux-gnu"
 TARGETS = ("gfx90a", "gfx942", "gfx1100")
@@ -207,6 +209,19 @@ def publish_neuron(internet, collectives_depend_on="libhwloc-dev"):
         {"name": name, "version": version, "supported_instances": ["trn1", "inf2"]}
         for name, version in versions.items()
     ]
+    plugin = linked("libneuronpjrt.so", uses_nrt + "void GetPjrtApi(void) {}", (nrt,), runpath="/opt/aws/neuron/lib")
+    wheels = wheel(
+        "libneuronxla-2.2.4410.0+835a67fb-py3-none-linux_x86_64.whl", {"libneuronxla/libneuronpjrt.so": plugin}
+    )
+    compiler = {
+        "neuronxcc/__init__.py": "",
+        "neuronxcc/starfish/lib/libwalrus.so": library("libwalrus.so", needed=("libz.so.1",)),
+    }
+    wheels |= wheel("neuronx_cc-2.19.8089.0+8ab9f450-cp311-cp311-linux_x86_64.whl", compiler)
+    for filename, content in wheels.items():
+        folder = f"{NEURON_WHEELS}/{filename.split('-')[0].replace('_', '-')}"
+        internet.put(f"{folder}/{filename}", content)
+        internet.put(f"{folder}/index.html", f'<a href="{filename.replace("+", "%2B")}">'.encode())
     release_map = {"neuron_releases": [{"neuron_version": "2.24.0", "packages": entries}]}
     internet.put(NEURON_MAP, json.dumps(release_map).encode())
     return internet.trusted("neuron") + publish_ubuntu(internet)

@@ -183,7 +183,11 @@ impl Request {
     fn folders(&self, lock: &Lock, warnings: &mut Vec<String>) -> Result<Folders> {
         let manifest = lock.manifest.clone().unwrap_or_default();
         let mut arches: BTreeMap<&str, Vec<(&str, Vec<Target>)>> = BTreeMap::new();
-        for package in lock.debs() {
+        for package in lock
+            .artifacts
+            .iter()
+            .filter(|artifact| artifact.wheel().is_none())
+        {
             let (name, _, arch) = package.key();
             let targets = packages::targets(&self.labels, &manifest, name, arch);
             arches.entry(name).or_default().push((arch, targets));

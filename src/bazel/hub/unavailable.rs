@@ -23,6 +23,7 @@ impl Request {
             .iter()
             .filter_map(|root| root.split([' ', '(', '[', ':', '|']).next());
         let names = lock.suppliers().map(|package| package.name.as_str());
+        let names = names.chain(manifest.archives.iter().map(|table| table.name.as_str()));
         let names = names.chain(
             manifest
                 .package

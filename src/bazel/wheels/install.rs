@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use walkdir::WalkDir;
 
+use super::link;
 use crate::archive::{self, Options};
 use crate::file;
 use crate::report::{self, with_hint};
@@ -22,6 +23,7 @@ pub enum Request {
         zips: Vec<PathBuf>,
         /// Files or folders that are installed already, each with its path under `out`.
         copies: Vec<(PathBuf, PathBuf)>,
+        runtime: Option<link::Runtime>,
         out: PathBuf,
     },
     /// The file that is installed at `path`, as the file `out`.
@@ -42,6 +44,7 @@ pub fn run(request: Request) -> Result<()> {
             wheels,
             zips,
             copies,
+            runtime,
             out,
         } => {
             let wheels = wheels.iter().map(|wheel| install(wheel, &out));
@@ -54,7 +57,8 @@ pub fn run(request: Request) -> Result<()> {
             copies.iter().try_for_each(|(from, to)| {
                 copy_tree(from, &out.join(to))
                     .with_context(|| format!("cannot install {}", from.display()))
-            })
+            })?;
+            runtime.map_or(Ok(()), |runtime| link::link(&out, &runtime))
         }
     }
 }

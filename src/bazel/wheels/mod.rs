@@ -16,6 +16,7 @@ use crate::wheel::offer::{Asset, Downloads};
 
 mod hub;
 pub mod install;
+mod link;
 mod pair;
 
 pub use hub::{hub_names, hub_packages};

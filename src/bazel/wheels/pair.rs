@@ -36,6 +36,8 @@ pub struct Request {
     github_api_url: String,
     pins: Pins,
     py_import_bzl: String,
+    /// A label, or empty.
+    runtime: String,
     dist: PathBuf,
     answers: Answers,
     /// By first URL.
@@ -155,6 +157,7 @@ impl Request {
                 "py_import",
                 &format!("rocm_{role}_py_import"),
             )
+            .attr("runtime", self.runtime.as_str())
             .attr("wheel", format!("{role}.whl"))
         };
         let mut build = BuildFile::default();

@@ -17,6 +17,8 @@ pub struct LockFile {
     packages: Vec<Artifact>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     wheels: Vec<LockedWheel>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    archives: Vec<Artifact>,
     #[serde(default, skip_serializing_if = "is_default")]
     keys: BTreeMap<String, Vec<String>>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -47,6 +49,10 @@ struct LockedWheel {
 impl From<LockFile> for Lock {
     fn from(stored: LockFile) -> Self {
         let mut artifacts = stored.packages;
+        artifacts.extend(stored.archives.into_iter().map(|archive| Artifact {
+            kind: Kind::Archive,
+            ..archive
+        }));
         for mut wheel in stored.wheels {
             if wheel.serves.is_empty() {
                 wheel.serves.insert(String::new(), Vec::new());
@@ -84,10 +90,11 @@ impl From<LockFile> for Lock {
 
 impl From<&Lock> for LockFile {
     fn from(lock: &Lock) -> Self {
-        let (mut packages, mut wheels) = (Vec::new(), BTreeMap::new());
+        let (mut packages, mut archives, mut wheels) = (Vec::new(), Vec::new(), BTreeMap::new());
         for artifact in &lock.artifacts {
             match &artifact.kind {
                 Kind::Deb => packages.push(artifact.clone()),
+                Kind::Archive => archives.push(artifact.clone()),
                 Kind::Wheel(wheel) => {
                     let mut shared = artifact.clone();
                     let arch = std::mem::take(&mut shared.arch);
@@ -111,6 +118,7 @@ impl From<&Lock> for LockFile {
             format: FORMAT,
             manifest: lock.manifest.clone(),
             packages,
+            archives,
             wheels: wheels.into_values().collect(),
             keys: lock.keys.clone(),
             release: lock.release.clone(),

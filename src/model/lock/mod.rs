@@ -174,7 +174,12 @@ impl Lock {
             let source = artifact.source_prefix.take();
             let source = source.unwrap_or_else(|| artifact.strip_prefix.clone());
             let table = manifest.package.get(&artifact.name);
-            let own = table.and_then(|table| table.strip_prefix.clone());
+            let archive = manifest
+                .archive(&artifact.name, &artifact.arch)
+                .map(|table| table.strip_prefix.clone());
+            let own = table
+                .and_then(|table| table.strip_prefix.clone())
+                .or(archive);
             // A source's prefix does not apply to a package that installs elsewhere.
             let is_elsewhere = |contents: &Contents| contents.is_all_outside(&source);
             let inherited =

@@ -9,7 +9,7 @@ use super::Lock;
 use crate::apt::relation::parse_list;
 use crate::apt::{Dependency, Relation, Version};
 use crate::model::manifest::wheels::{WheelTable, specifiers};
-use crate::model::{Artifact, Manifest, WheelFile};
+use crate::model::{Artifact, Kind, Manifest, WheelFile};
 use crate::net::url::file_name;
 use crate::path::base_name;
 use crate::wheel::name::WheelName;
@@ -24,6 +24,7 @@ impl Lock {
             .or_else(|| self.missing_root(manifest))
             .or_else(|| self.unmet_dependency())
             .or_else(|| self.unwanted_entry(manifest))
+            .or_else(|| self.wrong_supplier(manifest))
             .or_else(|| {
                 (manifest.wheels.iter()).find_map(|table| self.missing_wheel(manifest, table))
             })
@@ -178,6 +179,35 @@ impl Lock {
         Some(format!(
             "it has `{}` for {}, which the manifest does not ask for",
             unwanted.name, unwanted.arch
+        ))
+    }
+
+    /// The archives must be the manifest's, and so must the wheels that supply the runtime.
+    fn wrong_supplier(&self, manifest: &Manifest) -> Option<String> {
+        let absent = manifest
+            .archives_by_arch()
+            .find(|(table, arch)| self.package(&table.name, arch).is_none());
+        if let Some((table, arch)) = absent {
+            return Some(format!("it lacks the archive `{}` for {arch}", table.name));
+        }
+        let differs = |artifact: &&Artifact| match artifact.kind {
+            Kind::Deb => false,
+            Kind::Wheel(_) => artifact.root != manifest.is_supplied_by(&artifact.name),
+            Kind::Archive => !manifest
+                .archive(&artifact.name, &artifact.arch)
+                .is_some_and(|table| {
+                    artifact.root
+                        && table.urls == artifact.urls
+                        && table
+                            .sha256
+                            .as_ref()
+                            .is_none_or(|hash| *hash == artifact.sha256)
+                }),
+        };
+        let wrong = self.artifacts.iter().find(differs)?;
+        Some(format!(
+            "its entry for `{}` is not what the manifest's table says",
+            wrong.name
         ))
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::is_default;
 use crate::report::with_hint;
 
+pub mod archives;
 pub mod names;
 mod normalise;
 mod parse;
@@ -41,6 +42,8 @@ pub struct Manifest {
     pub sources: Vec<AptSource>,
     #[serde(rename = "wheel", skip_serializing_if = "Vec::is_empty")]
     pub wheels: Vec<wheels::WheelTable>,
+    #[serde(rename = "archive", skip_serializing_if = "Vec::is_empty")]
+    pub archives: Vec<archives::ArchiveTable>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub edits: BTreeMap<String, targets::Edits>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -114,6 +117,7 @@ pub struct PinInputs<'a> {
     exclude: &'a [String],
     sources: &'a [AptSource],
     wheels: &'a [wheels::WheelTable],
+    archives: &'a [archives::ArchiveTable],
 }
 
 /// Checks and normalises what only an SDK understands. `crate::sdk::normalise` is the one such function.
@@ -136,6 +140,7 @@ impl Manifest {
     pub fn parse(text: &str, normalise_sdk: NormaliseSdk) -> Result<Self> {
         let mut manifest = parse::parse(text)?;
         normalise::manifest(&mut manifest)?;
+        archives::normalise(&mut manifest)?;
         normalise_sdk(&mut manifest)?;
         targets::validate(&manifest)?;
         Ok(manifest)
@@ -149,6 +154,7 @@ impl Manifest {
             exclude,
             sources,
             wheels,
+            archives,
             rocm,
             neuron,
             edits: _,
@@ -161,6 +167,7 @@ impl Manifest {
             exclude,
             sources,
             wheels,
+            archives,
         };
         let sdks = [
             rocm.as_ref().map(SdkTable::Rocm),

@@ -43,6 +43,18 @@ pub struct WheelTable {
     pub github_api_url: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tag: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runtime: Option<Role>,
+}
+
+/// What a wheel has to do with the hub's runtime.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Its native files load from the runtime.
+    Uses,
+    /// Its libraries, headers and data are part of the runtime.
+    Supplies,
 }
 
 /// A bare version means `==` that version.
@@ -159,6 +171,19 @@ fn check_targets(table: &Package, wheel: &str) -> Result<()> {
         }
     }
     Ok(())
+}
+
+impl Manifest {
+    pub fn role_of(&self, wheel: &str) -> Option<Role> {
+        self.wheels
+            .iter()
+            .find(|table| table.name == wheel)?
+            .runtime
+    }
+
+    pub fn is_supplied_by(&self, wheel: &str) -> bool {
+        self.role_of(wheel) == Some(Role::Supplies)
+    }
 }
 
 /// Checks the `[[wheel]]` tables and puts them in normal form. The arches must be normal already.

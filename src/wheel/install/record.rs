@@ -91,14 +91,37 @@ fn rows(text: &str) -> impl Iterator<Item = Vec<String>> {
 
 /// The RECORD of installed `files`, which is itself at `own_path`.
 pub fn write(files: &BTreeMap<String, (Digest, u64)>, own_path: &str) -> String {
-    let field = |path: &str| match path.contains([',', '"', '\n', '\r']) {
-        true => format!("\"{}\"", path.replace('"', "\"\"")),
-        false => path.to_owned(),
-    };
     let rows = files.iter();
     rows.map(|(path, (digest, size))| format!("{},{digest},{size}\n", field(path)))
         .chain([format!("{},,\n", field(own_path))])
         .collect()
+}
+
+/// A RECORD in which the rows of the `changed` files have their new digests and sizes.
+pub fn with_rows_replaced(text: &str, changed: &BTreeMap<String, (Digest, u64)>) -> String {
+    let row = |mut row: Vec<String>| {
+        if let Some((digest, size)) = changed.get(&row[0]) {
+            row.splice(1.., [digest.to_string(), size.to_string()]);
+        }
+        row[0] = field(&row[0]);
+        row.join(",") + "\n"
+    };
+    rows(text).map(row).collect()
+}
+
+/// The SHA-256 digest and the size of a file.
+pub fn measure(file: impl Read) -> io::Result<(Digest, u64)> {
+    let mut hashing = Hashing::new(io::BufReader::with_capacity(1 << 17, file));
+    io::copy(&mut hashing, &mut io::sink())?;
+    Ok(hashing.finish())
+}
+
+/// A path as a CSV field.
+fn field(path: &str) -> String {
+    match path.contains([',', '"', '\n', '\r']) {
+        true => format!("\"{}\"", path.replace('"', "\"\"")),
+        false => path.to_owned(),
+    }
 }
 
 /// Hashes and counts what is read through it.
