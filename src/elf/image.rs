@@ -313,12 +313,19 @@ impl Image {
         Ok(sections)
     }
 
-    /// Visits the string literals in pieces that overlap by `margin` bytes.
-    pub fn visit_literals(&self, margin: u64, mut visit: impl FnMut(&[u8])) -> Result<()> {
+    /// Visits the string literals in pieces that overlap by `margin` bytes. Several threads can
+    /// share the pieces, each calling this with its own `share` out of `shares`.
+    pub fn visit_literals(
+        &self,
+        margin: u64,
+        (share, shares): (usize, usize),
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<()> {
         let mut buffer = vec![0; (CHUNK / 4 + margin) as usize];
         for range in self.literals() {
             self.holds(&range, "the read-only data")?;
-            for start in range.clone().step_by(CHUNK as usize / 4) {
+            let starts = range.clone().step_by(CHUNK as usize / 4);
+            for start in starts.skip(share).step_by(shares) {
                 let length = buffer.len().min((range.end - start) as usize);
                 self.file.read_exact_at(&mut buffer[..length], start)?;
                 visit(&buffer[..length]);

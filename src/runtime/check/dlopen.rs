@@ -19,6 +19,8 @@ use crate::model::contents::stem;
 const NAME_MAX: usize = 255;
 /// Compilers split a `std::string`'s literal, and keep only this much of it in one piece.
 const PIECE: usize = 16;
+/// One large library can hold most of a bundle's literals, so threads share a file above this size.
+const BYTES_A_SHARE: u64 = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct Literals<'a> {
@@ -43,21 +45,31 @@ pub(super) fn read_literals<'a>(
     tree: &Tree,
     rules: &'a Rules,
 ) -> Result<HashMap<Id, Rc<Literals<'a>>>> {
-    let mut subjects: Vec<Id> = tree.subjects().collect();
-    subjects.sort_by_key(|id| Reverse(tree[*id].size));
-    let read = |id: &Id| {
-        Literals::read(&tree[*id], rules).with_context(|| format!("cannot read {}", tree[*id].path))
+    let shares_of = |id: Id| {
+        let shares = (tree[id].size / BYTES_A_SHARE).clamp(1, 8) as usize;
+        (0..shares).map(move |share| (id, (share, shares)))
     };
-    let all = parallel::map(&subjects, read);
-    subjects
+    let mut work: Vec<_> = tree.subjects().flat_map(shares_of).collect();
+    work.sort_by_key(|(id, _)| Reverse(tree[*id].size));
+    let parts = parallel::map(&work, |&(id, share)| {
+        Literals::read(&tree[id], rules, share)
+    });
+    let mut all: HashMap<Id, Literals> = HashMap::new();
+    for ((id, _), part) in work.into_iter().zip(parts) {
+        let part = part.with_context(|| format!("cannot read {}", tree[id].path))?;
+        let whole = all.entry(id).or_default();
+        whole.names.extend(part.names);
+        whole.known.extend(part.known);
+        whole.is_direct = part.is_direct;
+    }
+    Ok(all
         .into_iter()
-        .zip(all)
-        .map(|(id, literals)| Ok((id, Rc::new(literals?))))
-        .collect()
+        .map(|(id, literals)| (id, Rc::new(literals)))
+        .collect())
 }
 
 impl<'a> Literals<'a> {
-    fn read(file: &File, rules: &'a Rules) -> Result<Self> {
+    fn read(file: &File, rules: &'a Rules, share: (usize, usize)) -> Result<Self> {
         let mut patterns = Vec::new();
         for rule in rules.dlopen.iter().filter(|rule| rule.by == file.stem()) {
             patterns.extend(rule.needs.iter().map(|pattern| (pattern.as_str(), true)));
@@ -73,7 +85,7 @@ impl<'a> Literals<'a> {
             return Ok(literals);
         }
         literals.is_direct = openers.any(|import| import.name == b"dlopen");
-        Image::open(&file.on_disk)?.visit_literals(NAME_MAX as u64 + 1, |bytes| {
+        Image::open(&file.on_disk)?.visit_literals(NAME_MAX as u64 + 1, share, |bytes| {
             let names = memmem::find_iter(bytes, b".so").filter_map(|dot| name_around(bytes, dot));
             literals.names.extend(names.map(str::to_owned));
             literals.known.extend(
@@ -131,7 +143,7 @@ impl<'a> Checker<'a> {
     pub(super) fn literals(&mut self, id: Id) -> Rc<Literals<'a>> {
         let (file, rules) = (&self.setting.tree[id], &self.setting.options.rules);
         let read = || {
-            Rc::new(Literals::read(file, rules).unwrap_or_else(|error| {
+            Rc::new(Literals::read(file, rules, (0, 1)).unwrap_or_else(|error| {
                 let message = format!("cannot be read: {error:#}");
                 self.findings
                     .insert(Finding::new(Kind::Unreadable, &file.path, "", message));
