@@ -186,6 +186,9 @@ def namesake(runtime, rng):
     match rng.choice(["same", "poorer", "poorer", "folder", "link", "for a gpu"]):
         case "folder":
             return runtime.folders.append(path)
+        case "link" if path.count("/") < library.path.count("/"):
+            # From there its search path would leave the bundle, which `check` refuses and the loader does not.
+            return
         case "link":
             return runtime.links.update({path: "../" * path.count("/") + library.path})
         case "poorer":
