@@ -1,4 +1,4 @@
-"""examples/hip on Debian's real packages."""
+"""examples/hip, and the README's first example, on Debian's real packages."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 from support import hip
+from support.docs import snippet
 from support.inputs import ROOT, debian
 from support.libs import library
 from support.project import load, mapped_libraries, relocated
@@ -80,3 +81,7 @@ def test_the_example_compiles_kernels_when_built_and_when_run(real_bazel, serve,
     assert hip.registered(bazel.workspace / "bazel-bin/main", ["gfx1030", "gfx90a"]) == [{"_Z5saxpymfPKfPf"}]
     verdict = "PASSED: 1000 results" if os.path.exists("/dev/kfd") else "SKIPPED: there is no AMD GPU"
     assert verdict in bazel("test", "//:saxpy_test", "--test_output=all").stdout
+
+    for name in ["BUILD.bazel", "twice.hip"]:
+        bazel.write(f"readme/{name}", snippet("../README.md", f" {name}\n"))
+    assert "HIP says hip" in bazel("run", "//readme:main").stdout

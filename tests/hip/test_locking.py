@@ -42,6 +42,7 @@ def test_the_compiler_comes_and_goes_without_changing_the_runtime(tool):
     names, new_roots, compiler, build_only = lock(tool, HEAD.format(roots, "true") + source)
     assert (new_roots, compiler, build_only) == (set(roots), PARTS, PARTS | {"hipcc"})
     assert names - build_only == without[0] == {*roots, "libllvm17", "perl"}
+    assert "compiler" in tool("why", "lld-17").stdout
     tool("lock", "--check")
     lock(tool, HEAD.format(roots, "false") + source)
     assert (tool.folder / "accel.lock.json").read_bytes() == before

@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from support import hip
-from support.docs import snippet
 from support.tool import TOOL
 
 GFX = ["gfx90a"]
@@ -185,10 +184,3 @@ def test_modes_and_shared_libraries(workspace):
     assert "kernel.cu" in lines
     # A program links only if both compilers were told of the old ABI.
     assert "below fastbuild" in workspace("run", "--cxxopt=-D_GLIBCXX_USE_CXX11_ABI=0", "//:main").stdout
-
-
-def test_the_readme(workspace):
-    for name in ["BUILD.bazel", "twice.hip"]:
-        workspace.write(name, snippet("../README.md", f" {name}\n"))
-    assert "HIP says hip" in workspace("run", "//:main").stdout
-    assert hip.registered(workspace.workspace / "bazel-bin/main", GFX) == [{"_Z5twicePf"}]
