@@ -97,11 +97,7 @@ impl<'a> Writer<'a> {
             .collect();
         let defines = self.rules.define.iter();
         let defines = defines.filter(|define| headers.iter().any(|h| h.ends_with(&define.header)));
-        let target = Target::loaded(
-            &self.request.cc_library_bzl,
-            "cc_library",
-            &default_target("headers"),
-        )
+        let target = self.header_library(&default_target("headers"))
         .attr("defines", Value::list(defines.map(|define| &define.name)))
         // Bazel expands Make variables in this attribute.
         .attr(
@@ -175,9 +171,16 @@ impl<'a> Writer<'a> {
         Ok(filegroup(name, files))
     }
 
+    /// Newer rules_cc passes `includes` as `-I` without this feature, so a vendor's headers would
+    /// warn in every user's build.
+    fn header_library(&self, name: &str) -> Target {
+        Target::loaded(&self.request.cc_library_bzl, "cc_library", name)
+            .attr("features", Value::list(["system_include_paths"]))
+    }
+
     fn cc_library(&self, name: &str, library: &CcLibrary) -> Result<Target> {
         Ok(
-            Target::loaded(&self.request.cc_library_bzl, "cc_library", name)
+            self.header_library(name)
                 .attr("hdrs", labels(self.find_all(&library.hdrs)?))
                 .attr("defines", library.defines.clone())
                 .attr("includes", library.includes.clone()),
