@@ -97,14 +97,15 @@ impl<'a> Writer<'a> {
             .collect();
         let defines = self.rules.define.iter();
         let defines = defines.filter(|define| headers.iter().any(|h| h.ends_with(&define.header)));
-        let target = self.header_library(&default_target("headers"))
-        .attr("defines", Value::list(defines.map(|define| &define.name)))
-        // Bazel expands Make variables in this attribute.
-        .attr(
-            "includes",
-            Value::list(includes.iter().map(|at| at.replace('$', "$$"))),
-        )
-        .attr("hdrs", labels(headers));
+        let target = self
+            .header_library(&default_target("headers"))
+            .attr("defines", Value::list(defines.map(|define| &define.name)))
+            // Bazel expands Make variables in this attribute.
+            .attr(
+                "includes",
+                Value::list(includes.iter().map(|at| at.replace('$', "$$"))),
+            )
+            .attr("hdrs", labels(headers));
         self.build.push(target);
     }
 
@@ -179,12 +180,11 @@ impl<'a> Writer<'a> {
     }
 
     fn cc_library(&self, name: &str, library: &CcLibrary) -> Result<Target> {
-        Ok(
-            self.header_library(name)
-                .attr("hdrs", labels(self.find_all(&library.hdrs)?))
-                .attr("defines", library.defines.clone())
-                .attr("includes", library.includes.clone()),
-        )
+        Ok(self
+            .header_library(name)
+            .attr("hdrs", labels(self.find_all(&library.hdrs)?))
+            .attr("defines", library.defines.clone())
+            .attr("includes", library.includes.clone()))
     }
 
     fn patchelf_source(&self, name: &str, src: &String) -> Result<Target> {
