@@ -180,7 +180,6 @@ def test_modes_and_shared_libraries(workspace):
         assert "libamdhip64" in subprocess.check_output(["readelf", "-d", program.with_name(name)], text=True)
     assert "below opt" in workspace("run", "-c", "opt", "//:dynamic").stdout
     assert "below dbg 40 2" in workspace("run", "-c", "dbg", "//:main").stdout
-    lines = subprocess.check_output(["llvm-dwarfdump", "--show-sources", program], text=True)
-    assert "kernel.cu" in lines
+    assert "kernel.cu" in subprocess.check_output(["readelf", "--debug-dump=info", program], text=True)
     # A program links only if both compilers were told of the old ABI.
     assert "below fastbuild" in workspace("run", "--cxxopt=-D_GLIBCXX_USE_CXX11_ABI=0", "//:main").stdout
