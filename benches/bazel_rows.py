@@ -120,8 +120,8 @@ def hip_bundle(scratch: Path) -> Path:
 
 
 def runtime_libraries(folder: Path) -> dict[str, Path]:
-    """The libraries of the runtime that was built in `folder`, by soname."""
-    outputs = (folder / "workspace/bazel-bin/external").glob("*~rocm/**/lib/*.so*")
+    """The libraries of the runtime that was built in `folder`, by soname. An unversioned name is only a stub."""
+    outputs = (folder / "workspace/bazel-bin/external").glob("*~rocm/**/lib/*.so.*")
     return {path.name: path for path in outputs}
 
 
