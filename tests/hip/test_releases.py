@@ -122,7 +122,7 @@ def test_objects_are_the_same_in_another_checkout_and_on_a_remote_executor(
         each.write("math.hip", hip.MATH)
         each.write("plain.hip", empty_kernel("plain"))
         each("clean")
-        said = each("build", "-c", "dbg", "//:math", "//:plain", "--norun_validations", *flags).stderr
+        said = each("build", "-c", "dbg", "//:math", "//:plain", "--remote_download_all", *flags).stderr
         assert flags != executor.flags or " remote" in said
         made = (each.workspace / "bazel-bin/_hip").rglob("*.o")
         objects.append({path.name: path.read_bytes() for path in made})
