@@ -87,7 +87,7 @@ def declare_packages(name, lock):
     manifest = lock.get("manifest") or {}
     for package in {(package["name"], package["arch"]): package for package in _unpacked(lock)}.values():
         # A wheel's own table is about the installed wheel, which the hub handles.
-        table = {} if "filename" in package else manifest.get("package", {}).get(package["name"], {})
+        table = {} if "filename" in package else manifest.get("package", {}).get(package.get("table", package["name"]), {})
 
         # The edits stay in the hub, so that changing one unpacks nothing.
         declared = table | {"patchelf": {key: {"src": value["src"]} for key, value in table.get("patchelf", {}).items()}}

@@ -51,6 +51,9 @@ pub struct Artifact {
     /// Its source's prefix, where the manifest's differs, so that undoing that needs no network.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source_prefix: Option<String>,
+    /// The name of its `[package.NAME]` table, where that is a short form of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub table: Option<String>,
     /// Absent until it is scanned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub contents: Option<Contents>,
@@ -102,6 +105,11 @@ impl Artifact {
             self.wheel().map_or("", |file| &file.filename),
             &self.arch,
         )
+    }
+
+    /// The `NAME` of its `[package.NAME]` table, if the manifest has one.
+    pub fn table_name(&self) -> &str {
+        self.table.as_ref().unwrap_or(&self.name)
     }
 
     pub fn download(&self) -> Download {

@@ -19,7 +19,7 @@ pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
     for artifact in lock.suppliers() {
         let has_own_prefix = manifest
             .package
-            .get(&artifact.name)
+            .get(artifact.table_name())
             .is_some_and(|table| table.strip_prefix.is_some())
             || artifact.kind == Kind::Archive;
         let was_locked = old

@@ -1,5 +1,6 @@
 //! The lock stage: from a manifest and the last lock to the next lock.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -73,7 +74,7 @@ impl Stage<'_> {
     /// The next lock before its scan.
     fn pin(&self, avoided: &[MirrorId]) -> Result<(Lock, Notes)> {
         let old = &self.previous.lock;
-        let (lock, notes) = match self.keeps_every_pin() {
+        let (mut lock, notes) = match self.keeps_every_pin() {
             true if old.manifest.as_ref() != Some(self.manifest) => (old.clone(), Notes::default()),
             // With nothing to change, the sources are read only to learn of republished packages.
             true => self.resolve(avoided).or_else(|error| {
@@ -89,7 +90,7 @@ impl Stage<'_> {
             false => self.resolve(avoided)?,
         };
         // Mistakes come to light before the long download.
-        self.check_tables(&lock)?;
+        self.match_tables(&mut lock)?;
         Ok((lock, notes))
     }
 
@@ -188,9 +189,26 @@ impl Stage<'_> {
         }
     }
 
-    /// A `[package.NAME]` for a package that is not locked would have no effect.
-    fn check_tables(&self, lock: &Lock) -> Result<()> {
-        let mut tables = self.manifest.package.keys();
+    /// Finds the package of each `[package.NAME]`. One for no locked package would have no effect.
+    fn match_tables(&self, lock: &mut Lock) -> Result<()> {
+        let (tables, short_names) = (&self.manifest.package, sdk::short_names(lock));
+        let mut table_of = BTreeMap::new();
+        for name in tables.keys() {
+            let package = short_names.get(name).unwrap_or(name);
+            if let Some(other) = table_of.insert(package, name) {
+                return Err(with_hint(
+                    format!("[package.{other}] and [package.{name}] are both for `{package}`"),
+                    "merge them into one table",
+                ));
+            }
+        }
+        for artifact in &mut lock.artifacts {
+            let table = table_of.get(&artifact.name).copied();
+            artifact.table = table.filter(|name| **name != artifact.name).cloned();
+        }
+        let mut tables = tables
+            .keys()
+            .filter(|name| !short_names.contains_key(*name));
         let Some(name) = tables.find(|name| lock.named(name).is_empty()) else {
             return Ok(());
         };

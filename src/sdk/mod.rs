@@ -1,6 +1,7 @@
 //! What is particular to each SDK: a release's sources, and what its libraries open and read.
 //! The rest of the crate reaches an SDK only through this file.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -114,6 +115,17 @@ pub fn check_wheels(lock: &Lock) -> Result<()> {
 /// Whether a name that a person wrote is an SDK's short form of a package's name.
 pub fn stands_for(name: &str, package: &str) -> bool {
     rocm::therock::stands_for(name, package)
+}
+
+/// Further names of locked packages, which stay the same from one release to the next.
+pub fn short_names(lock: &Lock) -> BTreeMap<String, String> {
+    let names = rocm::therock::short_names(lock.debs().map(|package| package.name.as_str()));
+    let unused = names
+        .into_iter()
+        .filter(|(short, _)| lock.named(short).is_empty());
+    unused
+        .map(|(short, full)| (short, full.to_owned()))
+        .collect()
 }
 
 /// The parts of an SDK's TOML file that apply whatever the manifest names.

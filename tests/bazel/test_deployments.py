@@ -68,6 +68,34 @@ def test_the_example_declares_what_the_real_deployment_does(vendor):
     }
 
 
+def test_a_bump_of_therock_is_one_line(bazel, tool, serve, tmp_path):
+    """The manifest, `expose` and the labels all leave out the series."""
+    internet = Internet(tmp_path, serve)
+    trust = vendors.publish_therock(internet, ("7.13.0-1", "7.14.0-3"))
+    bazel.module("""
+        rocm = use_extension("@rules_accel//bazel:extensions.bzl", "rocm_packages")
+        rocm.install(name = "rocm", manifest = "//:accel.toml", lock = "//:accel.lock.json", expose = ["amdrocm-blas"])
+        use_repo(rocm, "amdrocm-blas", "rocm")
+    """)
+    labels = [
+        "@amdrocm-blas//:edited",
+        "@rocm//amdrocm-blas:edited",
+        "@rocm//amdrocm-blas-gfx942",
+        "@rocm//amdrocm-llvm",
+    ]
+    bazel.write("BUILD.bazel", f'filegroup(name = "used", srcs = {json.dumps(labels)})')
+    for series in ("7.13", "7.14"):
+        manifest = f'packages = ["amdrocm-blas"]\n[rocm]\nrelease = "{series}"\ngfx = ["gfx942"]\n'
+        manifest += (
+            '[package.amdrocm-blas]\npatchelf.edited = { src = "lib/librocblas.so.5", soname = "libedited.so" }\n'
+        )
+        internet.lock_for(bazel, tool, manifest + trust)
+        files = {file.name: str(file) for file in bazel.files("//:used")}
+        assert "libedited.so" in files
+        assert series in files["blas_lib_gfx942.kpack"] and series in files["ocml.bc"]
+    assert bazel.files("@rocm//amdrocm-blas-host7.14:edited")[0].name == "libedited.so"
+
+
 LOCKS = {
     "rocm": "zml-rocm-7.2.2/packages.lock.json",
     "therock": "zml-rocm-therock-7.14/packages.lock.json",

@@ -339,3 +339,17 @@ def test_the_first_key_seen_is_recorded_and_a_change_is_refused(project, interne
         assert second.fingerprint in said
     internet.put(url, first.public + second.public)
     project.fails("--update")
+
+
+def test_a_table_may_leave_out_the_series(project, lock_release):
+    prefix = 'strip_prefix = "opt"\n'
+    names = {"blas": "blas-host7.14", "blas-gfx942": "blas7.14-gfx942", "llvm": "llvm7.14"}
+    tables = "".join(f"[package.amdrocm-{name}]\n{prefix}" for name in names)
+    lock_release(["amdrocm-blas"], tables=tables, gfx=["gfx942"])
+    stripped = {name for name, package in project.packages.items() if package.get("strip_prefix") == "opt"}
+    assert stripped == {f"amdrocm-{name}" for name in names.values()}
+
+    twice = f'[package.amdrocm-llvm]\n{prefix}[package."amdrocm-llvm7.14"]\n{prefix}'
+    assert "are both for `amdrocm-llvm7.14`" in lock_release(["amdrocm-blas"], tables=twice, status=1, gfx=["gfx942"])
+    absent = f"[package.amdrocm-rccl]\n{prefix}"
+    assert "nothing brings in" in lock_release(["amdrocm-blas"], tables=absent, status=1, gfx=["gfx942"])

@@ -181,7 +181,7 @@ impl Request {
     }
 
     fn folders(&self, lock: &Lock, warnings: &mut Vec<String>) -> Result<Folders> {
-        let manifest = lock.manifest.clone().unwrap_or_default();
+        let manifest = packages::manifest_with_full_names(lock);
         let mut arches: BTreeMap<&str, Vec<(&str, Vec<Target>)>> = BTreeMap::new();
         for package in lock
             .artifacts
@@ -196,6 +196,10 @@ impl Request {
             .into_iter()
             .map(|(name, of)| (name.to_owned(), self.labels.per_cpu(of)))
             .collect();
+        for (short, full) in sdk::short_names(lock) {
+            let aliases = packages::aliases(&manifest, &short, &full);
+            folders.insert(short, aliases);
+        }
         folders.extend(wheels::hub_packages(&self.labels, &manifest, lock));
 
         for name in self.expose.iter().chain(manifest.package.keys()) {

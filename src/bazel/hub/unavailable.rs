@@ -31,6 +31,8 @@ impl Request {
                 .chain(&self.expose)
                 .map(String::as_str),
         );
+        let short_names = sdk::short_names(lock);
+        let names = names.chain(short_names.keys().map(String::as_str));
         let mut folders = Folders::new();
         for package in names.chain(roots).collect::<BTreeSet<_>>() {
             let targets = &packages::names(manifest, package) | &packages::names(&locked, package);

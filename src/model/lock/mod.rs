@@ -173,7 +173,7 @@ impl Lock {
         for artifact in &mut self.artifacts {
             let source = artifact.source_prefix.take();
             let source = source.unwrap_or_else(|| artifact.strip_prefix.clone());
-            let table = manifest.package.get(&artifact.name);
+            let table = manifest.package.get(artifact.table_name());
             let archive = manifest
                 .archive(&artifact.name, &artifact.arch)
                 .map(|table| table.strip_prefix.clone());

@@ -2,6 +2,8 @@
 //! `amdrocm-blas-host7.14`, one `amdrocm-blas7.14-gfxNNN` for each GPU target, and the empty
 //! `amdrocm-blas7.14`, which depends on them all.
 
+use std::collections::BTreeMap;
+
 const PREFIX: &str = "amdrocm";
 
 /// A package name, taken apart.
@@ -47,4 +49,21 @@ pub fn stands_for(name: &str, package: &str) -> bool {
     (name.stem == package.stem || package.stem.strip_suffix("-host") == Some(name.stem))
         && (name.series.is_none() || name.series == package.series)
         && (name.target.is_none() || name.target == package.target)
+}
+
+/// The names that hold across releases, each with the locked package that it means. A family's name
+/// means its host package.
+pub fn short_names<'a>(locked: impl Iterator<Item = &'a str>) -> BTreeMap<String, &'a str> {
+    let mut names = BTreeMap::new();
+    for package in locked {
+        let Some(parts) = Name::parse(package).filter(|parts| parts.series.is_some()) else {
+            continue;
+        };
+        let short = parts.in_series("");
+        if let Some(family) = short.strip_suffix("-host") {
+            names.insert(family.to_owned(), package);
+        }
+        names.entry(short).or_insert(package);
+    }
+    names
 }
