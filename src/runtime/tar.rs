@@ -5,6 +5,7 @@ mod split;
 mod write;
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -63,21 +64,27 @@ pub fn run(request: Request) -> Result<()> {
 
 /// Adds the files at or under `source`. Links are followed, since a sandbox is made of them.
 fn list(path: &str, source: &Path, members: &mut Vec<Member>) -> Result<()> {
-    for entry in walkdir::WalkDir::new(source).follow_links(true) {
-        let entry = entry?;
-        let metadata = std::fs::metadata(entry.path())?;
-        if metadata.is_dir() {
-            continue;
-        }
-        let shown = entry.path().display();
-        ensure!(metadata.is_file(), "{shown} is not a regular file");
-        let inner = entry.path().strip_prefix(source)?.to_str();
-        let inner = inner.with_context(|| format!("the name of {shown} is not UTF-8"))?;
+    let metadata = fs::metadata(source)?;
+    if metadata.is_file() {
         members.push(Member {
-            path: path::join(path, inner),
+            path: path.to_owned(),
+            source: source.to_owned(),
             size: metadata.len(),
-            source: entry.into_path(),
         });
+        return Ok(());
+    }
+    ensure!(metadata.is_dir(), "it is not a regular file or a folder");
+    for entry in fs::read_dir(source)? {
+        let entry = entry?;
+        let (name, inner) = (entry.file_name(), entry.path());
+        let context = || format!("cannot read {}", inner.display());
+        let name = name.to_str().context("its name is not UTF-8");
+        list(
+            &path::join(path, name.with_context(context)?),
+            &inner,
+            members,
+        )
+        .with_context(context)?;
     }
     Ok(())
 }
