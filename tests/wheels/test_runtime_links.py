@@ -4,15 +4,17 @@ import base64
 import csv
 import hashlib
 import json
+import os
 import subprocess
 
 import pytest
 
 from support import fatbins
 from support.debs import tarball
-from support.inputs import debian, debian_sources, nvrtc_wheel
+from support.inputs import ROOT, debian, debian_sources, nvrtc_wheel
 from support.libs import library
 from support.project import USR_LIB, Project, installed, load, returning
+from support.tool import TOOL
 from wheels.builders import LINUX, sha256, slow, wheel, write_all
 
 RUNPATH = "-Wl,--enable-new-dtags,-rpath,"
@@ -178,3 +180,10 @@ def test_a_vendors_real_wheel_compiles_a_kernel(real_bazel, tool, serve):
     head = 'load("@rules_cc//cc:cc_binary.bzl", "cc_binary")\n'
     project.bazel.write("BUILD.bazel", head + 'cc_binary(name = "main", srcs = ["main.cc"], deps = ["@hub//:nvrtc"])')
     project.bazel("run", "//:main")
+
+
+@slow
+def test_the_example_imports_jaxs_real_modules():
+    script, environment = ROOT / "examples/jax/with_runtime/run.sh", os.environ | {"ACCEL_REPO_TOOL": str(TOOL)}
+    result = subprocess.run([script], env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0 and "1 test passes" in result.stdout, result.stdout + result.stderr
