@@ -1,5 +1,6 @@
 //! What locking starts from: the last lock, in whatever state, and the pins to let go of.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -73,37 +74,64 @@ impl Previous {
 pub enum Update {
     #[default]
     Nothing,
-    /// Names or globs.
-    Only(Vec<String>),
+    Only(Names),
     Everything,
+}
+
+/// Names from the command line. Most are exact, and those are looked up, not matched one by one.
+#[derive(Debug, PartialEq)]
+pub struct Names {
+    /// Each in its plain form, with the form that was written.
+    exact: BTreeMap<String, String>,
+    /// Globs, and an SDK's short names.
+    patterns: Vec<String>,
+}
+
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace('_', "-")
 }
 
 /// Whether a name or glob from the command line stands for a locked package or wheel.
 pub fn names_package(name: &str, package: &str) -> bool {
-    let plain = |name: &str| name.to_lowercase().replace('_', "-");
     let pattern = glob::Pattern::new(&plain(name));
     pattern.is_ok_and(|pattern| pattern.matches(&plain(package))) || sdk::stands_for(name, package)
 }
 
 impl Update {
+    pub fn only(names: Vec<String>) -> Self {
+        let is_pattern =
+            |name: &String| name.contains(['*', '?', '[']) || sdk::stands_for(name, name);
+        let (patterns, exact): (Vec<_>, Vec<_>) = names.into_iter().partition(is_pattern);
+        let exact = exact.into_iter().map(|name| (plain(&name), name)).collect();
+        Self::Only(Names { exact, patterns })
+    }
+
     pub fn moves(&self, package: &str) -> bool {
         match self {
             Self::Nothing => false,
-            Self::Only(names) => names.iter().any(|name| names_package(name, package)),
+            Self::Only(Names { exact, patterns }) => {
+                exact.contains_key(&plain(package))
+                    || patterns.iter().any(|name| names_package(name, package))
+            }
             Self::Everything => true,
         }
     }
 
     /// Refuses a name that is in neither lock, which would otherwise update nothing in silence.
     pub(super) fn check(&self, old: &Lock, new: &Lock) -> Result<()> {
-        let Self::Only(names) = self else {
+        let Self::Only(Names { exact, patterns }) = self else {
             return Ok(());
         };
         let known = || old.names().chain(new.names());
-        match names
+        let locked: BTreeSet<String> = known().map(plain).collect();
+        let absent = exact
             .iter()
-            .find(|name| !known().any(|locked| names_package(name, locked)))
-        {
+            .filter(|(name, _)| !locked.contains(*name))
+            .map(|(_, written)| written);
+        let unmatched = patterns
+            .iter()
+            .filter(|name| !known().any(|locked| names_package(name, locked)));
+        match absent.chain(unmatched).next() {
             Some(name) => Err(not_locked(name, known()).context("cannot update")),
             None => Ok(()),
         }

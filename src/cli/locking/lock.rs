@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         update: &match args.update {
             None => Update::Nothing,
             Some(names) if names.is_empty() => Update::Everything,
-            Some(names) => Update::Only(names),
+            Some(names) => Update::only(names),
         },
         scan: !args.no_scan && !args.dry_run,
     };

@@ -62,7 +62,7 @@ fn pins_move_only_when_asked() {
     workspace.publish(&["aa 1 bb", "aa 2 bb", "bb 1 ", "bb 2 "]);
     assert_eq!(workspace.pins(manifest, Update::Nothing), ["aa 1", "bb 1"]);
     assert_eq!(
-        workspace.pins(manifest, Update::Only(vec!["b*".into()])),
+        workspace.pins(manifest, Update::only(vec!["b*".into()])),
         ["aa 1", "bb 2"]
     );
     assert_eq!(
@@ -109,7 +109,7 @@ fn a_name_that_is_not_locked_is_refused() {
     workspace.publish(&["aa 1 "]);
     assert!(
         workspace
-            .lock("packages = ['aa']", Update::Only(vec!["zz".into()]))
+            .lock("packages = ['aa']", Update::only(vec!["zz".into()]))
             .is_err()
     );
     assert!(
