@@ -9,8 +9,7 @@ import subprocess
 import sys
 import unittest
 
-# The others link a library that Debian does not have; accel.toml names them.
-MODULES = ["_linalg", "_rnn", "_solver", "_sparse", "rocm_plugin_extension"]
+MODULES = ["_hybrid", "_linalg", "_prng", "_rnn", "_solver", "_sparse", "_triton", "rocm_plugin_extension"]
 SCRIPT = "import jax_rocm7_plugin.{}; print(open('/proc/self/maps').read())"
 
 

@@ -14,7 +14,7 @@ mirror=$CACHE/debian/sid
 stage() { python3 "$SETUP/stage_debs.py" "$@"; }
 stage --contents experimental "$mirror" >/dev/null
 stage experimental "$mirror" libhipblas3 libhipfft0 libhiprand1 libhipsolver1 libhipsparse4 libhipsparselt0 \
-  libmiopen1 librccl1 librocm-core1 librocprofiler-register-0 >/dev/null
+  libmiopen1 librccl1 librocm-core1 librocm-smi64-1 librocprofiler-register-0 >/dev/null
 bazel=${BAZEL:-$(need_bazel 7.7.1)}
 [[ $bazel != */* ]] || bazel=$(realpath -s "$bazel")
 
