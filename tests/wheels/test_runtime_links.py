@@ -88,6 +88,13 @@ def test_a_wheel_that_would_not_import_fails_the_build(project):
     assert "one/native/ext.so needs `libb.so.1`" in error and "package `b`" in error
     assert "libnowhere.so.1" in error and "@hub//:add" in error
 
+    allow = '{ kind = "missing-library", file = "one/native/%s", reason = "Never imported." }'
+    project.lock(
+        f'packages = ["a"]\nruntime.allow = [{allow % "ext.so"}, {allow % "typo.so"}]\n{offer(project, wheels, "uses")}'
+    )
+    [warning] = [line for line in project.bazel("build", "@hub//one").stderr.splitlines() if "matches nothing" in line]
+    assert "typo.so" in warning
+
 
 def test_a_wheel_calls_real_hip(bazel, tool):
     debian("bookworm", "libamdhip64-dev")

@@ -84,7 +84,17 @@ impl Checker<'_> {
             } else {
                 "no library or program here has that name"
             };
-            (has_file || is_whole).then(|| {
+            // Under Bazel, a path that starts with some other folder than a runtime's is a wheel's to judge.
+            let top = entry.file.split_once('/').map(|(top, _)| top);
+            let is_for_a_wheel = options.hub.is_some()
+                && top.is_some_and(|top| !["bin", "lib", "share"].contains(&top));
+            let is_ours = match is_for_a_wheel {
+                true => tree
+                    .subjects()
+                    .any(|id| tree[id].path.split('/').any(|folder| Some(folder) == top)),
+                false => is_whole,
+            };
+            (has_file || is_ours).then(|| {
                 format!(
                     "`[runtime] allow` has an entry for {entry}, which matches nothing; {advice}"
                 )
