@@ -53,7 +53,7 @@ struct Resolver<'a> {
     jobs: VecDeque<Job<'a>>,
     copies: Tally,
     /// Left-out folders, and the place of the link that each was copied to.
-    adopted: HashMap<String, String>,
+    restored: HashMap<String, String>,
     outcome: Outcome,
 }
 
@@ -69,7 +69,7 @@ pub(super) fn resolve(
         stage,
         jobs: VecDeque::new(),
         copies: Tally::new(MEMBERS)?,
-        adopted: HashMap::new(),
+        restored: HashMap::new(),
         outcome: Outcome::default(),
     };
     for (member, node) in listing {
@@ -130,7 +130,7 @@ impl<'a> Resolver<'a> {
             _ if stays || path::below(&reached, job.member).is_some() => {
                 self.stray(&place, &reached, spelling)
             }
-            _ => self.adopt(job, place, reached),
+            _ => self.restore_folder(job, place, reached),
         }
     }
 
@@ -159,8 +159,8 @@ impl<'a> Resolver<'a> {
     }
 
     /// Puts the members of a left-out folder where the first link to it was.
-    fn adopt(&mut self, link: &Job, place: String, folder: String) -> Result<()> {
-        if let Some(copy) = self.adopted.get(&folder) {
+    fn restore_folder(&mut self, link: &Job, place: String, folder: String) -> Result<()> {
+        if let Some(copy) = self.restored.get(&folder) {
             return self.stage.symlink(&place, copy, "");
         }
         Tally::new(NESTING)?.fits(place.split('/').count() as u64)?;
@@ -170,7 +170,7 @@ impl<'a> Resolver<'a> {
             let name = path::join(&link.name, path::below(&folder, member).unwrap_or(member));
             self.jobs.push_back(Job { member, node, name });
         }
-        self.adopted.insert(folder, place);
+        self.restored.insert(folder, place);
         Ok(())
     }
 

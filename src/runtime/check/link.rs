@@ -193,7 +193,7 @@ impl<'a> Linker<'_, 'a> {
         if !need.has_right_hash() || (!is_known && age.is_none()) {
             return need.is_weak;
         }
-        let doubt = match age {
+        let why_unsure = match age {
             None => Some("which only one build of the host's library is sure to match"),
             Some(_) if !is_known => {
                 Some("which is newer than any that this tool knows, so its symbols are not checked")
@@ -203,7 +203,7 @@ impl<'a> Linker<'_, 'a> {
             }
             Some(_) => None,
         };
-        if let Some(cause) = doubt {
+        if let Some(cause) = why_unsure {
             self.skipped.push((need.library, need.name));
             self.link
                 .hints

@@ -149,7 +149,7 @@ impl<'a> Linker<'_, 'a> {
             .system_definitions(import.name)
             .min_by_key(|definition| Age::of(definition.version));
         if let (Some(oldest), false) = (oldest, import.is_weak) {
-            // A file that is loaded in another process may define it too, and spare the host.
+            // A file that is loaded in another process may define it too, so that the host need not.
             self.link.depends_on_process |=
                 system.libraries[oldest.library].versions.first() != Some(&oldest.version);
             self.require_symbol(import, oldest);

@@ -19,7 +19,7 @@ const BUFFER: usize = 1 << 16;
 
 type Tar = Builder<BufWriter<File>>;
 
-enum Entry<'a> {
+enum Item<'a> {
     Folder,
     File(&'a Member),
     /// A hard link to a file that comes earlier.
@@ -33,10 +33,10 @@ pub(super) fn layer(prefix: &str, files: &[Copies], out: &Path) -> Result<()> {
             let name = path::join(prefix, &member.path);
             for (end, _) in name.match_indices('/') {
                 if !entries.contains_key(&name[..=end]) {
-                    entries.insert(name[..=end].to_owned(), Entry::Folder);
+                    entries.insert(name[..=end].to_owned(), Item::Folder);
                 }
             }
-            let entry = if index == 0 { Entry::File } else { Entry::Link };
+            let entry = if index == 0 { Item::File } else { Item::Link };
             entries.insert(name, entry(copies[0]));
         }
     }
@@ -45,12 +45,12 @@ pub(super) fn layer(prefix: &str, files: &[Copies], out: &Path) -> Result<()> {
     let mut head = Vec::with_capacity(BUFFER);
     for (name, entry) in &entries {
         let added = match entry {
-            Entry::Folder => {
+            Item::Folder => {
                 let mut header = header(EntryType::Directory, 0o755, 0);
                 Ok(tar.append_data(&mut header, name, io::empty())?)
             }
-            Entry::File(member) => append_file(&mut tar, name, member, &mut head),
-            Entry::Link(original) => append_link(&mut tar, name, prefix, original, &mut head),
+            Item::File(member) => append_file(&mut tar, name, member, &mut head),
+            Item::Link(original) => append_link(&mut tar, name, prefix, original, &mut head),
         };
         added.with_context(|| format!("cannot add `{name}`"))?;
     }

@@ -18,7 +18,7 @@ use anyhow::{Context, Result};
 
 use super::HEADERS;
 use super::facts::Facts;
-use super::plan::{DOWNLOADS, PROGRAMS, Plan, Source, is_llvm, is_loader, program_at};
+use super::plan::{DOWNLOADS, PROGRAMS, PackageToCut, Plan, is_llvm, is_loader, program_at};
 use crate::model::contents::stem;
 use crate::path::{base_name, below, lineage, parent};
 use crate::report::with_hint;
@@ -71,7 +71,7 @@ struct Found {
 }
 
 impl Found {
-    fn unpack(source: &Source) -> Result<Self> {
+    fn unpack(source: &PackageToCut) -> Result<Self> {
         let folder = PathBuf::from(format!("{}.d", source.archive));
         let is_wanted = |path: &str| {
             source.libraries.values().any(|library| library == path)

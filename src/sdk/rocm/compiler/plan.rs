@@ -18,12 +18,12 @@ pub const DOWNLOADS: &str = ".accel";
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
-    pub sources: Vec<Source>,
+    pub sources: Vec<PackageToCut>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Source {
+pub struct PackageToCut {
     pub urls: Vec<String>,
     pub sha256: String,
     /// Where the repository rule puts the download.
@@ -103,7 +103,7 @@ impl Plan {
             }
         }
         let sources = packages.iter().filter_map(|package| {
-            Some(Source {
+            Some(PackageToCut {
                 urls: package.urls.clone(),
                 sha256: package.sha256.clone(),
                 archive: format!("{DOWNLOADS}/{}.deb", package.name),
