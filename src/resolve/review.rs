@@ -17,17 +17,12 @@ pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
     };
     let rules = sdk::rules(&manifest.runtime);
     for artifact in lock.suppliers() {
-        let has_own_prefix = manifest
-            .package
-            .get(artifact.table_name())
-            .is_some_and(|table| table.strip_prefix.is_some())
-            || artifact.kind == Kind::Archive;
         let was_locked = old
             .package(&artifact.name, &artifact.arch)
             .is_some_and(|old| {
                 (&old.sha256, &old.strip_prefix) == (&artifact.sha256, &artifact.strip_prefix)
             });
-        if has_own_prefix && !was_locked {
+        if artifact.kind == Kind::Archive && !was_locked {
             check_prefix(client, artifact).with_context(|| {
                 format!(
                     "`strip_prefix` does not fit `{}` {}",
@@ -57,6 +52,7 @@ pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
     Ok(())
 }
 
+/// An archive's prefix is part of its pin, so a wrong one is refused here. A deb's is refused when it is fetched.
 /// Reads the file itself only if the prefix leaves out everything that the scan found.
 fn check_prefix(client: &Client, artifact: &Artifact) -> Result<()> {
     let (prefix, Some(contents)) = (&artifact.strip_prefix, &artifact.contents) else {

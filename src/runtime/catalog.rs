@@ -204,6 +204,12 @@ impl<'a> Catalog<'a> {
             .collect()
     }
 
+    /// The roots whose `strip_prefix` leaves out all that the scan found in them.
+    pub fn roots_outside_their_prefix(&self) -> impl Iterator<Item = (&'a Artifact, &'a Contents)> {
+        let roots = self.wanted.iter().map(|name| self.packages[name]);
+        roots.filter(|(root, contents)| contents.is_all_outside(&root.strip_prefix))
+    }
+
     /// Whether a library is one of glibc's own modules, which work only with that very glibc.
     pub fn is_c_library_module(&self, soname: &str) -> bool {
         let contents = self.packages[self.libraries[soname].sources[0].package].1;

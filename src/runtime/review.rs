@@ -6,7 +6,7 @@ use std::process::Command;
 use super::host::{Host, is_system_library};
 use super::{Catalog, Part, Plan, layout};
 use crate::model::contents::{Demands, stem};
-use crate::model::{Arch, Lock, Rules};
+use crate::model::{Arch, Artifact, Contents, Lock, Rules};
 use crate::text::{nearest, quoted};
 use crate::{gpu, report};
 
@@ -51,17 +51,17 @@ fn linked<'a>(parts: &[&'a Part]) -> impl Iterator<Item = (&'a String, &'a Deman
 }
 
 fn roots_outside_their_prefix(catalog: &Catalog) -> Vec<String> {
-    let roots = catalog.wanted.iter().map(|name| catalog.packages[name]);
-    let cut = roots.filter(|(root, contents)| {
-        !contents.libraries.is_empty() && contents.is_all_outside(&root.strip_prefix)
-    });
-    cut.map(|(root, _)| {
-        format!(
-            "the runtime has no library of `{}`: all are outside its prefix `{}`",
-            root.name, root.strip_prefix
-        )
-    })
-    .collect()
+    let warning = |(root, contents): (&Artifact, &Contents)| {
+        let (name, prefix) = (&root.name, &root.strip_prefix);
+        let folder = crate::path::parent(&contents.libraries.first()?.path);
+        Some(format!(
+            "the runtime has no library of `{name}`: its `strip_prefix` is `{prefix}`, and they are in folders such as `{folder}`"
+        ))
+    };
+    catalog
+        .roots_outside_their_prefix()
+        .filter_map(warning)
+        .collect()
 }
 
 fn missing_kernels(catalog: &Catalog, parts: &[&Part]) -> Vec<String> {

@@ -108,6 +108,15 @@ def test_a_link_stub_is_left_to_the_host(project):
     assert "libdrv.so.1" in error and "`host`" in error
 
 
+def test_a_prefix_that_matches_nothing_fails_the_runtime(project):
+    project.apt.add("a", files=installed(USR_LIB, "liba.so.1") | {"usr/share/a/table": ""})
+    project.lock('packages = ["a"]\npackage.a.strip_prefix = "urs"')
+    error = project.bazel.fails("build", "@hub//:runtime")
+    assert "`urs`" in error and "`usr/lib`" in error
+    project.lock('packages = ["a"]\npackage.a.strip_prefix = "usr/share/a"')
+    project.bazel("build", "@hub//:runtime")
+
+
 def test_an_empty_set_rpath_removes_it(project):
     project.apt.add("a", files=installed(USR_LIB, "liba.so.1", flags=("-Wl,-rpath,/opt/a",)))
     project.lock(f'packages = ["a"]\n[package.a.patchelf.bare]\nsrc = "{USR_LIB}/liba.so.1"\nset_rpath = ""')

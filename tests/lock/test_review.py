@@ -20,11 +20,10 @@ def lock(tool):
     return run
 
 
-def test_a_prefix_that_matches_nothing_is_refused(lock, tool):
-    files = installed(USR_LIB, "liba.so.1") | {"usr/share/a/table": ""}
-    error = lock(files, 'package.a.strip_prefix = "urs"', status=1)
-    assert "`urs`" in error and "`usr/lib`" in error and not (tool.folder / "accel.lock.json").exists()
-    assert "has no library of `a`" in lock(files, 'package.a.strip_prefix = "usr/share/a"')
+def test_a_prefix_that_leaves_out_every_library_is_warned_of(lock):
+    files = installed(USR_LIB, "liba.so.1")
+    said = lock(files, 'package.a.strip_prefix = "urs"')
+    assert "has no library of `a`" in said and f"`{USR_LIB}`" in said
     assert "warning" not in lock(files, 'package.a.strip_prefix = "usr"')
 
 

@@ -14,6 +14,7 @@ def test_init_writes_a_manifest_and_prints_the_module_lines(project, tool):
     assert tomllib.loads(project.manifest.read_text()) == {
         "packages": ["hip-runtime-amd", "rocblas"],
         "rocm": {"release": "7.2.2", "distro": "jammy", "gfx": ["gfx942"]},
+        "runtime": {"per_library": True},
     }
     assert printed.splitlines()[2:] == [
         'rocm = use_extension("@rules_accel//bazel:extensions.bzl", "rocm_packages")',

@@ -89,7 +89,7 @@ impl Labels {
             .map(|(arch, targets)| (self.cpu(arch), targets));
         Target::merge(
             branches,
-            &["actual", "bundle", "deps", "src", "srcs"],
+            &["actual", "also_fetch", "bundle", "deps", "src", "srcs"],
             &no_match,
         )
     }

@@ -111,7 +111,16 @@ impl Writer<'_> {
             }
         }
         let whole = runtime.iter().map(|key| parts[key.as_str()].clone());
-        targets.push(self.bundle("runtime", whole.collect()));
+        // Only unpacking shows whether such a prefix is meant or mistyped, and then it fails with the nearest ones.
+        let suspects = self.plan.catalog.roots_outside_their_prefix();
+        let suspects = suspects.map(|(root, _)| {
+            self.labels
+                .in_package(&root.name, self.arch, &default_target("libs"))
+        });
+        targets.push(
+            self.bundle("runtime", whole.collect())
+                .attr("also_fetch", Value::list(suspects)),
+        );
         targets
             .push(Target::native("filegroup", OPTIONAL_FILES).attr("srcs", Value::list(optional)));
         let headers = self.headers_of(self.plan.catalog.header_packages());
