@@ -104,7 +104,7 @@ ROWS = [
     Row("xz", "Unpack `librccl1` as one xz block", partial(repacked, "xz")),
     Row("gzip", "Unpack `librccl1` as gzip", partial(repacked, "gz")),
     Row("zstd", "Unpack `librccl1` as zstd", partial(repacked, "zst")),
-    Row("wheel", "Install JAX's pjrt wheel, RECORD verified", wheel),
+    Row("wheel", "Install JAX's pjrt wheel, comparing it with RECORD", wheel),
     Row("eight", "Unpack `librccl1` eight times at once", eight, is_scale=True, runs_once=True),
     Row("members", "Unpack 200,000 members", many_members, is_scale=True),
 ]

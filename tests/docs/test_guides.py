@@ -46,6 +46,9 @@ def follow(bazel7, tool, internet):
         manifest = files.pop("accel.toml") + publish(internet)
         write_files(bazel7, files)
         assert "warning" not in internet.lock_for(bazel7, tool, manifest)
+        # The server is shared, and Bazel leaves the files of another test's bundle in place.
+        for bundle in bazel7.output_base.glob("execroot/_main/bazel-out/*/bin/pjrt"):
+            shutil.rmtree(bundle)
         return bazel7
 
     return start
