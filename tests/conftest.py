@@ -81,6 +81,12 @@ def bazel7(warm_bazels):
 
 
 @pytest.fixture
+def bazel8(warm_bazels):
+    """The version for `executor`, which refuses Bazel 7's version of the remote API."""
+    return emptied(warm_bazels[VERSIONS[1]])
+
+
+@pytest.fixture
 def bazel9(warm_bazels):
     return emptied(warm_bazels[VERSIONS[-1]])
 

@@ -112,10 +112,10 @@ def test_a_release_that_is_newer_than_the_host(bazel, tmp_path_factory, suite, g
 
 
 def test_objects_are_the_same_in_another_checkout_and_on_a_remote_executor(
-    bazel, new_bazel, executor, tmp_path_factory
+    bazel8, new_bazel, executor, tmp_path_factory
 ):
-    other, objects = new_bazel(bazel.version), []
-    for each, flags in [(bazel, []), (other, ["--spawn_strategy=local"]), (other, executor.flags)]:
+    other, objects = new_bazel(bazel8.version), []
+    for each, flags in [(bazel8, []), (other, ["--spawn_strategy=local"]), (other, executor.flags)]:
         hip.lock(each, hip.manifest("experimental", ["gfx942"]), tmp_path_factory)
         each.module(hip.INSTALL + hip.REGISTER)
         each.write("BUILD.bazel", f'{hip.LOADS}GFX = ["gfx942"]\n{RDC}')

@@ -43,9 +43,9 @@ def build_and_test(label, bazel, executor):
     )
 
 
-def test_the_hip_example_builds_remotely(executor, real_bazel, new_bazel, serve, tmp_path, tmp_path_factory):
+def test_the_hip_example_builds_remotely(executor, bazel8, new_bazel, serve, tmp_path, tmp_path_factory):
     mirror = serve(debian("bookworm", "hipcc")[0]).url
-    first, second = real_bazel, new_bazel(real_bazel.version)
+    first, second = bazel8, new_bazel(bazel8.version)
     check_out(first, executor, mirror, tmp_path_factory)
     first("clean")
     ways, uploaded, downloaded = build_and_test("first client", first, executor)
