@@ -1,6 +1,7 @@
 """examples/rocm and examples/neuron, whole, and the real locks of the deployments that they follow."""
 
 import json
+import os
 import re
 import tomllib
 
@@ -15,6 +16,8 @@ from support.project import load, relocated
 
 PLUGIN = "#include <dlfcn.h>\nvoid* opens(char* name) { return dlopen(name, RTLD_NOW); }"
 PUBLISHERS = {"rocm": vendors.publish_classic, "neuron": vendors.publish_neuron}
+
+slow = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="slow; set RULES_ACCEL_FULL=1")
 
 
 def declared(manifest):
@@ -43,7 +46,10 @@ def deploy(bazel, tool, internet, vendor):
     return [f"@{vendor}//{package}:{name}" for package, name, _ in declared(tomllib.loads(text))]
 
 
-@pytest.mark.parametrize(("vendor", "count", "user"), [("rocm", 47, "libamdhip64.so.7"), ("neuron", 6, "libnrt.so.1")])
+@pytest.mark.parametrize(
+    ("vendor", "count", "user"),
+    [pytest.param("rocm", 47, "libamdhip64.so.7", marks=slow), ("neuron", 6, "libnrt.so.1")],
+)
 def test_every_target_builds(real_bazel, tool, serve, tmp_path, vendor, count, user):
     targets = deploy(real_bazel, tool, Internet(tmp_path, serve), vendor)
     assert len(targets) == count

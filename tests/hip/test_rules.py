@@ -101,6 +101,7 @@ def write_mixed(bazel, more=""):
     bazel.write("api/kernels.h", "#include <string>\nstd::string Describe();")
 
 
+@full
 def test_a_hip_library_between_cc_libraries(workspace):
     write_mixed(workspace)
     *words, ours, define, theirs = workspace("run", "//:main").stdout.split()

@@ -8,7 +8,7 @@ import subprocess
 
 from support.inputs import ROOT, jax_wheel
 from support.libs import library
-from wheels.builders import LINUX, pair, plugin, sha256, wheel, wheelhouse, write_all
+from wheels.builders import LINUX, pair, plugin, sha256, slow, wheel, wheelhouse, write_all
 
 MANUAL = (ROOT / "docs/wheels.md").read_text()
 # A snippet that is added to the page stops this file from loading until it has a name, and so a test.
@@ -37,6 +37,7 @@ def hub(bazel, tool, name, manifest, **env):
     tool("lock", cwd=bazel.workspace, env=env)
 
 
+@slow
 def test_the_example_with_the_real_wheels(bazel7, bazel9, github):
     files = {path.name: path.read_bytes() for path in map(jax_wheel, ("plugin", "pjrt"))}
     github.release("rocm-jax-v0.9.1", files)
