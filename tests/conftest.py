@@ -1,4 +1,3 @@
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -7,6 +6,7 @@ import pytest
 
 from support.bazel import VERSIONS, WITH_REAL_RULES, Bazel, allowed, sampled
 from support.executor import Executor
+from support.full_run import FULL
 from support.server import Server
 from support.tool import Tool
 
@@ -28,7 +28,7 @@ def serve():
 @pytest.fixture
 def executor():
     """An empty remote executor. It comes from Debian sid, which moves daily, so only a full run has one."""
-    if not os.environ.get("RULES_ACCEL_FULL"):
+    if not FULL:
         pytest.skip("needs Debian sid's BuildBox; set RULES_ACCEL_FULL=1")
     # The path of a socket must be short, which those of pytest's folders are not.
     folder = Path(tempfile.mkdtemp(prefix="buildbox-"))

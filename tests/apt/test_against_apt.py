@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from support import inputs
+from support.full_run import FULL
 
-FULL = bool(os.environ.get("RULES_ACCEL_FULL"))
 SEED = 1
 ROCM = ["libamdhip64-5", "librocblas0", "librocsparse0", "librccl1", "librocfft0", "librocsolver0"]
 

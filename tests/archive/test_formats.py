@@ -12,6 +12,7 @@ import zipfile
 import pytest
 
 from support.debs import COMPRESS, Executable, HardLink, Symlink, ar, deb, tarball
+from support.full_run import FULL
 from support.inputs import HIP_PACKAGES, debian
 
 NOISE = random.Random(1).randbytes(600_000)
@@ -62,7 +63,7 @@ def test_real_packages_equal_dpkg_deb(tool, unpack, tmp_path):
     _, packages = debian("bookworm", *HIP_PACKAGES)
     sample = [path for path in packages if "rocm" in str(path) or path.name.startswith(("libc6_", "perl-base"))]
     assert len(sample) > 5
-    for package in packages if os.environ.get("RULES_ACCEL_FULL") else sample:
+    for package in packages if FULL else sample:
         ours, theirs = tmp_path / "ours" / package.name, tmp_path / package.name
         tool("unpack", package, "--out", ours)
         subprocess.run(["dpkg-deb", "-x", package, theirs], check=True)

@@ -12,6 +12,7 @@ import zipfile
 
 import pytest
 
+from support.full_run import FULL, slow
 from support.inputs import jax_wheel
 
 INFO = "my_app-1.0.dist-info"
@@ -146,12 +147,12 @@ def test_the_real_plugin(tool, unpack):
 def test_more_members_than_a_plain_zip_can_count(unpack):
     files = {f"{n >> 8}/{n}": b"" for n in range(1 << 16)}
     # Creating them all takes the time, so by default only the last folder is kept.
-    flags, count = ([], 1 << 16) if os.environ.get("RULES_ACCEL_FULL") else (["--include=255"], 256)
+    flags, count = ([], 1 << 16) if FULL else (["--include=255"], 256)
     found = unpack(wheel(files), *flags, name="many.whl")
     assert len(found.keys() & files.keys()) == count
 
 
-@pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="set RULES_ACCEL_FULL=1")
+@slow
 def test_a_member_over_4_gib(tool):
     digest = hashlib.sha256()
     with zipfile.ZipFile(tool.folder / "big.whl", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

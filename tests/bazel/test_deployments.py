@@ -1,7 +1,6 @@
 """examples/rocm and examples/neuron, whole, and the real locks of the deployments that they follow."""
 
 import json
-import os
 import re
 import tomllib
 
@@ -9,6 +8,7 @@ import pytest
 
 from support import vendors
 from support.debs import sha256, tarball
+from support.full_run import slow
 from support.inputs import ROOT, shared
 from support.internet import Internet
 from support.libs import library
@@ -16,8 +16,6 @@ from support.project import load, relocated
 
 PLUGIN = "#include <dlfcn.h>\nvoid* opens(char* name) { return dlopen(name, RTLD_NOW); }"
 PUBLISHERS = {"rocm": vendors.publish_classic, "neuron": vendors.publish_neuron}
-
-slow = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="slow; set RULES_ACCEL_FULL=1")
 
 
 def declared(manifest):

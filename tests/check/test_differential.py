@@ -10,10 +10,11 @@ from collections import Counter
 import pytest
 
 from support.bundles import brief, verdict
+from support.full_run import FULL
 from support.random_runtimes import HOST, Runtime
 from support.systems import Outcome, exports, versions
 
-SEEDS = os.environ.get("RULES_ACCEL_SEEDS") or ("0:5000" if os.environ.get("RULES_ACCEL_FULL") else "0:200")
+SEEDS = os.environ.get("RULES_ACCEL_SEEDS") or ("0:5000" if FULL else "0:200")
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """The loader's rules. Wherever the real loader can judge, it must agree."""
 
-import os
 import random
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from support import libs
 from support.bundles import RPATH, RUNPATH, brief, findings, put, verdict
 from support.elves import AARCH64_CC, Loader, run, without_sections, write
+from support.full_run import FULL
 
 ANSWER = "int answer(void) { return 42; }"
 ASK = "int answer(void); int ask(void) { return answer(); }"
@@ -49,7 +49,7 @@ def test_rpath_is_inherited_and_runpath_is_not(tool, judge, lib):
     assert judge(put(lib / "liba.so", needed=["libb.so"], rpath=None, flags=(RUNPATH + "$ORIGIN",))) == unreachable
 
 
-@pytest.mark.parametrize("seed", range(60 if os.environ.get("RULES_ACCEL_FULL") else 8))
+@pytest.mark.parametrize("seed", range(60 if FULL else 8))
 def test_random_graphs_get_the_loaders_verdict(tool, tmp_path, seed):
     rng = random.Random(seed)
     names = [f"lib{number}.so" for number in range(4)]

@@ -1,16 +1,16 @@
 """Whole ROCm stacks of Debian: locked, built, moved into a bare root, and loaded there. Only in a full run."""
 
-import os
 import shutil
 
 import pytest
 
 from support import inputs
 from support.elves import run
+from support.full_run import slow
 from support.project import relocated
 from support.systems import System
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="needs RULES_ACCEL_FULL=1")
+pytestmark = slow
 
 STACKS = {
     "trixie": "libamdhip64-5 librocblas0 libhipblas0 librocsolver0 librocrand1 librocfft0 librccl1 rocminfo",

@@ -4,13 +4,13 @@ A sample by default; all of them under RULES_ACCEL_FULL=1. `-s` shows the counts
 """
 
 import collections
-import os
 import platform
 import shutil
 from pathlib import Path
 
 from support import inputs
 from support.elves import Loader, complaints, dynamic, output, run, symbols
+from support.full_run import FULL
 
 FOLDER = Path(f"/usr/lib/{platform.machine()}-linux-gnu")
 RPATH = f"$ORIGIN:{FOLDER}:/" + "long" * 100
@@ -18,7 +18,7 @@ RPATH = f"$ORIGIN:{FOLDER}:/" + "long" * 100
 
 def corpus():
     paths = sorted(path for path in FOLDER.glob("*.so*") if path.is_file() and not path.is_symlink())
-    if os.environ.get("RULES_ACCEL_FULL"):
+    if FULL:
         return paths
     small = [path for path in paths if path.stat().st_size < 1 << 20]
     return small[:: max(1, len(small) // 12)]

@@ -14,6 +14,7 @@ from support.elves import (
     output,
     run,
     segments,
+    stripped,
     without_sections,
     write,
 )
@@ -49,15 +50,6 @@ LAYOUTS = {
 def add_extras(folder, cc="gcc"):
     for name in EXTRA:
         write(folder / name, libs.library(None, cc=cc))
-
-
-def stripped(path, programs=("strip", "llvm-strip")):
-    """The file itself, and a copy from each of the strip programs."""
-    yield path
-    for program in programs:
-        result = run(program, path, "-o", path.with_name(program))
-        assert (result.returncode, result.stderr) == (0, "")
-        yield path.with_name(program)
 
 
 def notes(path):

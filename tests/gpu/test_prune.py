@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from support import fatbins, libs
-from support.elves import AARCH64_CC, complaints, dynamic, loads, output, run, segments, write
+from support.elves import AARCH64_CC, complaints, dynamic, loads, output, segments, stripped, write
 from support.fatbins import bundle, code
 from support.hip_probe import Recorder
 
@@ -43,14 +43,6 @@ def three_bundles(size=20_000):
 
 def kept_code(size=20_000):
     return [code(*KEPT, size=size, seed=seed) for seed in range(3)]
-
-
-def stripped(path, programs=("strip", "llvm-strip")):
-    yield path
-    for program in programs:
-        result = run(program, path, "-o", path.with_name(program))
-        assert (result.returncode, result.stderr) == (0, "")
-        yield path.with_name(program)
 
 
 def functions(path):

@@ -1,7 +1,6 @@
 """Real comgr finds every kept code object in a real library that was pruned, and none that was removed."""
 
 import json
-import os
 import shutil
 import zipfile
 
@@ -9,9 +8,9 @@ import pytest
 
 from support import inputs
 from support.elves import complaints, output
+from support.full_run import slow
 from support.hip_probe import Comgr, Recorder, stub_dependencies
 
-full = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="needs RULES_ACCEL_FULL=1")
 ISAS = {"gfx90a": "gfx90a:sramecc+:xnack-", "gfx942": "gfx942:sramecc+:xnack-", "gfx1100": "gfx1100"}
 # Every package of these suites whose libraries embed GPU code.
 PACKAGES = {
@@ -83,7 +82,7 @@ def test_jax_keeps_the_generic_code_that_amd_built(tool, tmp_path):
     assert recorder.load("./pruned.so", env=env) == [{generic: original[generic]}]
 
 
-@full
+@slow
 @pytest.mark.parametrize(
     ("suite", "package"), [(suite, name) for suite in PACKAGES for name in PACKAGES[suite].split()]
 )
@@ -96,7 +95,7 @@ def test_every_debian_library(tool, tmp_path, new_comgr, suite, package):
     shutil.rmtree(tmp_path)
 
 
-@full
+@slow
 @pytest.mark.parametrize(("kind", "name"), [("plugin", "_linalg.so"), ("pjrt", "xla_rocm_plugin.so")])
 def test_jax(tool, tmp_path, new_comgr, kind, name):
     library = jax_library(tmp_path, kind, name)

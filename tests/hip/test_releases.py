@@ -9,10 +9,11 @@ from support import hip
 from support.bazel import WITH_REAL_RULES, allowed
 from support.debs import Executable, Symlink
 from support.docs import snippet
+from support.full_run import slow
 from support.inputs import debian, debian_sources
 from support.internet import Internet
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="slow; set RULES_ACCEL_FULL=1")
+pytestmark = slow
 
 RDC = """
 hip_library(name = "math", srcs = ["math.hip"], rdc = True)

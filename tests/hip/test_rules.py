@@ -7,10 +7,10 @@ import subprocess
 import pytest
 
 from support import hip
+from support.full_run import slow
 from support.tool import TOOL
 
 GFX = ["gfx90a"]
-full = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="slow; set RULES_ACCEL_FULL=1")
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def write_mixed(bazel, more=""):
     bazel.write("api/kernels.h", "#include <string>\nstd::string Describe();")
 
 
-@full
+@slow
 def test_a_hip_library_between_cc_libraries(workspace):
     write_mixed(workspace)
     *words, ours, define, theirs = workspace("run", "//:main").stdout.split()
@@ -169,7 +169,7 @@ cc_binary(name = "dynamic", srcs = ["main.cc"], linkstatic = False, deps = [":ab
 """
 
 
-@full
+@slow
 def test_modes_and_shared_libraries(workspace):
     write_mixed(workspace, SHARED)
     program = workspace.workspace / "bazel-bin/main"

@@ -1,19 +1,17 @@
 """`add --for` on JAX's real ROCm wheels, against Debian's ROCm 7. readelf, dpkg and Debian's index are the oracles."""
 
 import gzip
-import os
 import re
 import subprocess
 import tomllib
 import zipfile
 
-import pytest
-
 from support.elves import dynamic
+from support.full_run import slow
 from support.inputs import debian, debian_sources, debian_suites, jax_wheel, setup_script
 from support.project import HOST_LIBRARIES
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RULES_ACCEL_FULL"), reason="downloads ROCm; set RULES_ACCEL_FULL=1")
+pytestmark = slow
 
 
 def needed_by(wheels, folder):

@@ -1,6 +1,5 @@
 """Whatever goes wrong, the old lock survives whole and the next run succeeds."""
 
-import os
 import random
 import resource
 import shutil
@@ -10,6 +9,7 @@ import time
 
 import pytest
 
+from support.full_run import FULL
 from support.libs import library
 from support.tool import TOOL
 
@@ -46,7 +46,7 @@ def test_a_kill_at_any_point(project, change):
     project.lock()
     whole = time.monotonic() - began
     chance = random.Random(7)
-    for _ in range(200 if os.environ.get("RULES_ACCEL_FULL") else 10):
+    for _ in range(200 if FULL else 10):
         rewind(project, old)
         process = start(project)
         time.sleep(chance.uniform(0, whole))

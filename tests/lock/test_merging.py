@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import random
 import subprocess
 
@@ -10,8 +9,9 @@ import pytest
 
 from lock.wheel_index import WheelIndex
 from support.debs import AptRepository
+from support.full_run import FULL
 
-SEEDS = range(300 if os.environ.get("RULES_ACCEL_FULL") else 25)
+SEEDS = range(300 if FULL else 25)
 ROOTS = ["app", "cli", "gui", "srv"]
 DEPENDS = {"app": "liba", "cli": "liba, libb", "gui": "libc", "srv": "libb | libc", "liba": "libz", "libb": "libz"}
 DEBS = [*ROOTS, "liba", "libb", "libc", "libz"]

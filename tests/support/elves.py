@@ -94,3 +94,12 @@ def loads(path):
 
 def without_sections(content):
     return content[:40] + bytes(8) + content[48:60] + bytes(4) + content[64:]
+
+
+def stripped(path, programs=("strip", "llvm-strip")):
+    """The file itself, and a copy from each of the strip programs."""
+    yield path
+    for program in programs:
+        result = run(program, path, "-o", path.with_name(program))
+        assert (result.returncode, result.stderr) == (0, "")
+        yield path.with_name(program)

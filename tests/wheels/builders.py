@@ -3,14 +3,9 @@
 import base64
 import hashlib
 import io
-import os
 import zipfile
 
-import pytest
-
 LINUX = "manylinux_2_28_x86_64"
-FULL = bool(os.environ.get("RULES_ACCEL_FULL"))
-slow = pytest.mark.skipif(not FULL, reason="slow; set RULES_ACCEL_FULL=1")
 
 
 def sha256(content):

@@ -6,9 +6,10 @@ import re
 import shlex
 import subprocess
 
+from support.full_run import slow
 from support.inputs import ROOT, jax_wheel
 from support.libs import library
-from wheels.builders import LINUX, pair, plugin, sha256, slow, wheel, wheelhouse, write_all
+from wheels.builders import LINUX, pair, plugin, sha256, wheel, wheelhouse, write_all
 
 MANUAL = (ROOT / "docs/wheels.md").read_text()
 # A snippet that is added to the page stops this file from loading until it has a name, and so a test.

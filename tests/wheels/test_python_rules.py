@@ -1,7 +1,8 @@
 """`py_import` and `py_binary_with_script` in real Bazel."""
 
+from support.full_run import slow
 from support.libs import library
-from wheels.builders import slow, wheel, write_all, zipped
+from wheels.builders import wheel, write_all, zipped
 
 LOADS = """
 load("@rules_accel//bazel:python.bzl", "py_binary_with_script", "py_import")

@@ -3,7 +3,8 @@
 import re
 import textwrap
 
-from wheels.builders import pair, plugin, slow, wheelhouse, write_all
+from support.full_run import slow
+from wheels.builders import pair, plugin, wheelhouse, write_all
 
 FILES = ("@rocm_wheels//:plugin.whl", "@rocm_wheels//:pjrt.whl")
 

@@ -11,11 +11,12 @@ import pytest
 
 from support import fatbins
 from support.debs import tarball
+from support.full_run import slow
 from support.inputs import ROOT, debian, debian_sources, nvrtc_wheel
 from support.libs import library
 from support.project import USR_LIB, Project, installed, load, returning
 from support.tool import TOOL
-from wheels.builders import LINUX, sha256, slow, wheel, write_all
+from wheels.builders import LINUX, sha256, wheel, write_all
 
 RUNPATH = "-Wl,--enable-new-dtags,-rpath,"
 PY_TEST = """
