@@ -5,8 +5,8 @@ visibility("//...")
 # Must equal `PROTOCOL` in src/cli/bazel.rs.
 _PROTOCOL = 1
 
-_TOOL = Label("@accel_repo_fetch//:accel-repo")
-_TOOL_WITH_LOCK = Label("@accel_repo_full//:accel-repo")
+_FINGERPRINT = Label("@accel_repo_fetch//:fingerprint")
+_FINGERPRINT_WITH_LOCK = Label("@accel_repo_full//:fingerprint")
 _REQUEST = ".accel-request.json"
 _TIMEOUT_SECONDS = 4 * 3600
 
@@ -24,9 +24,11 @@ def tool_path(rctx, with_lock = False):
     Returns:
         The path of the host's binary.
     """
-    path = rctx.path(_TOOL_WITH_LOCK if with_lock else _TOOL)
+
+    # Bazel reads and hashes a watched file anew for each use in each repository, so a small file stands for the binary.
+    path = rctx.path(_FINGERPRINT_WITH_LOCK if with_lock else _FINGERPRINT)
     rctx.watch(path)
-    return path
+    return path.dirname.get_child("accel-repo")
 
 def run_tool(rctx, kind, request, environment = {}, with_lock = False):
     """Sends one request, prints the reply's warnings and watches its paths.

@@ -1,5 +1,6 @@
 """The one lookup for accel-repo: `ACCEL_REPO_TOOL`, else a prebuilt, else a build from source."""
 
+load(":fingerprint.bzl", "fingerprint")
 load(":run.bzl", "reproducible")
 load(":tool_source.bzl", "build_from_source")
 
@@ -72,7 +73,11 @@ def _find(rctx):
 
 def _host_tool_impl(rctx):
     # A copy, not a link: a sandbox or a remote executor cannot follow a link to the original.
-    rctx.file(_BINARY, rctx.read(_find(rctx), watch = "no"), executable = True, legacy_utf8 = False)
+    content = rctx.read(_find(rctx), watch = "no")
+    rctx.file(_BINARY, content, executable = True, legacy_utf8 = False)
+
+    # What `tool_path` watches.
+    rctx.file("fingerprint", fingerprint(content), executable = False)
     rctx.file("BUILD.bazel", _BUILD)
 
 # `configure` keeps the host's choice out of a vendor directory; the prebuilts go there.

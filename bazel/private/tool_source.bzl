@@ -1,6 +1,7 @@
 """Builds accel-repo with Cargo, once for each state of its sources on this machine."""
 
 load(":download.bzl", "user_cache")
+load(":fingerprint.bzl", "fingerprint")
 
 visibility("private")
 
@@ -31,10 +32,6 @@ def _read_sources(rctx):
         sources.update({name: rctx.read(root.get_child(name), watch = "no") for name in names if name not in folders})
     return sources
 
-def _fingerprint(text):
-    # Starlark's only hash has 32 bits, so hash several samples of the text.
-    return "".join(["%x" % (hash(text[::step]) & 0xffffffff) for step in [1, 2, 3, 5]])
-
 def _find_cargo(rctx, cargo_home):
     cargo = rctx.which("cargo") or rctx.path(cargo_home + "/bin/cargo")
     if not cargo.exists:
@@ -62,10 +59,10 @@ def build_from_source(rctx, platform, with_lock):
     sources = _read_sources(rctx)
     cargo_home = _variable(rctx, "CARGO_HOME", _variable(rctx, "HOME", str(rctx.path("."))) + "/.cargo")
     cache = user_cache(rctx) + "/build/" + platform
-    fingerprint = _fingerprint(repr(sorted(sources.items())))
+    state = fingerprint(repr(sorted(sources.items())))
 
     # The full binary can fetch too, so whoever locks first compiles only that one.
-    roots = ["{}/{}-{}".format(cache, kind, fingerprint) for kind in (["full"] if with_lock else ["fetch", "full"])]
+    roots = ["{}/{}-{}".format(cache, kind, state) for kind in (["full"] if with_lock else ["fetch", "full"])]
     binaries = [rctx.path(root + "/bin/accel-repo") for root in roots]
     for binary in binaries:
         if binary.exists:
