@@ -48,7 +48,7 @@ pub(super) struct Pipe<'scope, 'env> {
     running: VecDeque<Running>,
     /// How many parts may run at once.
     width: usize,
-    /// Whether the reader is likely to jump over parts that have yet to start.
+    /// Whether the reader has jumped over a whole part, and so is likely to again.
     is_jumping: bool,
     cores: usize,
     depth: usize,
@@ -131,8 +131,8 @@ impl Pipe<'_, '_> {
 
     /// Moves forward by `count`, and abandons the current part, unchecked, if it ends on the way.
     pub fn jump(&mut self, count: u64) -> io::Result<()> {
-        self.is_jumping = true;
         let target = self.position.saturating_add(count);
+        self.is_jumping |= self.end_of_next_part().is_some_and(|end| end <= target);
         if self.running.front().is_some_and(|part| part.end <= target) {
             self.position = self.drop_parts_before(target);
             self.running.pop_front();
@@ -143,6 +143,13 @@ impl Pipe<'_, '_> {
 
     pub fn stop_jumping(&mut self) {
         self.is_jumping = false;
+    }
+
+    fn end_of_next_part(&self) -> Option<u64> {
+        match self.running.get(1) {
+            Some(part) => Some(part.end),
+            None => Some(self.horizon + self.waiting.front()?.size?),
+        }
     }
 
     /// Drops the parts after the current one that end by `target`. Returns where the next starts.
