@@ -1,4 +1,4 @@
-//! Comparing files, and writing them so that they appear whole or not at all.
+//! Comparing files, reserving space for them, and writing them so that they appear whole or not at all.
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use std::ops::Range;
 use tempfile::NamedTempFile;
 
 /// Replaces a file in one step. It keeps its mode, and a symlink keeps pointing at it.
@@ -64,3 +65,25 @@ pub fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
         b.consume(length);
     }
 }
+
+/// Allocates disk space for a part of a file that is about to be written, without changing its size.
+///
+/// ext4 otherwise accounts for each block as it is written, which is a quarter of the cost of
+/// writing. Other file systems are left alone: btrfs, for one, would stop compressing the file.
+#[cfg(target_os = "linux")]
+pub fn reserve(file: &fs::File, range: Range<u64>) {
+    use rustix::fs::{FallocateFlags, fallocate, fstatfs};
+    const EXT4: rustix::fs::FsWord = 0xef53;
+    if fstatfs(file).is_ok_and(|system| system.f_type == EXT4) {
+        // If there is no room, the write says so.
+        let _ = fallocate(
+            file,
+            FallocateFlags::KEEP_SIZE,
+            range.start,
+            range.end - range.start,
+        );
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn reserve(_file: &fs::File, _range: Range<u64>) {}

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 mod codec;
+mod holes;
 mod links;
 pub mod names;
 mod pipe;

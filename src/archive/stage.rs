@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 
+use super::holes::HoleWriter;
 use super::publish::{Workspace, create_folder};
 use super::read::{Content, Tally};
 use super::thin::{GapsNeeded, Thinning};
@@ -18,9 +19,6 @@ use super::{Kind, Member, names};
 use crate::limits::MEMBERS;
 use crate::path;
 use crate::report::with_hint;
-
-/// Runs of zeros this long are left as holes.
-const HOLE: usize = 32 << 10;
 
 /// An output in the making. Dropping it leaves nothing behind.
 pub(crate) struct Stage {
@@ -64,18 +62,14 @@ impl Stage {
 
     /// Writes a file, in place of any earlier file or link of that name.
     pub fn file(&mut self, path: &str, executable: bool, content: &mut dyn BufRead) -> Result<()> {
-        let file = self.create(path, executable)?;
+        let mut file = self.create(path, executable)?;
         let failed = |error| cannot_write(path, error);
-        let (mut size, mut ends_in_hole) = (0, false);
         while let data @ [_, ..] = content.fill_buf()? {
             let count = data.len();
-            ends_in_hole = write_sparse(&file, data, size).map_err(failed)?;
-            size += count as u64;
+            file.write(data).map_err(failed)?;
             content.consume(count);
         }
-        if ends_in_hole {
-            file.set_len(size).map_err(failed)?;
-        }
+        let size = file.finish().map_err(failed)?;
         self.record(path, Kind::File, size, executable);
         Ok(())
     }
@@ -88,24 +82,22 @@ impl Stage {
         content: &mut dyn Content,
         thinning: &mut Thinning,
     ) -> Result<()> {
-        let file = self.create(path, member.executable)?;
+        let mut file = self.create(path, member.executable)?;
         let failed = |error| cannot_write(path, error);
-        let (mut size, mut gaps) = (0, Vec::new());
+        let mut gaps = Vec::new();
         while let data @ [_, ..] = content.fill_buf()? {
-            write_sparse(&file, data, size).map_err(failed)?;
-            let (count, wanted) = (
-                data.len(),
-                thinning.thinner.next_wanted(size, data).min(member.size),
-            );
+            let count = data.len();
+            let wanted = thinning.thinner.next_wanted(file.position(), data);
+            file.write(data).map_err(failed)?;
             content.consume(count);
-            size += count as u64;
-            if thinning.leaves_gaps && wanted > size {
-                content.skip(wanted - size)?;
-                gaps.push(size..wanted);
-                size = wanted;
+            let gap = file.position()..wanted.min(member.size);
+            if thinning.leaves_gaps && !gap.is_empty() {
+                content.skip(gap.end - gap.start)?;
+                file.skip(gap.end - gap.start);
+                gaps.push(gap);
             }
         }
-        file.set_len(size).map_err(failed)?;
+        file.finish().map_err(failed)?;
         let place = self.workspace.tree.join(path);
         ensure!(thinning.thinner.finish(&place, &gaps)?, GapsNeeded);
         let size = place.metadata().map_err(failed)?.len();
@@ -113,12 +105,14 @@ impl Stage {
         Ok(())
     }
 
-    fn create(&mut self, path: &str, executable: bool) -> Result<File> {
+    fn create(&mut self, path: &str, executable: bool) -> Result<HoleWriter> {
         self.make_way(path)?;
         let mut options = File::options();
         options.write(true).create_new(true);
         options.mode(if executable { 0o755 } else { 0o644 });
-        (options.open(self.workspace.tree.join(path))).map_err(|error| cannot_write(path, error))
+        let file = options.open(self.workspace.tree.join(path));
+        file.map(HoleWriter::new)
+            .map_err(|error| cannot_write(path, error))
     }
 
     /// Gives a file that is already written a second name.
@@ -191,24 +185,6 @@ impl Stage {
         };
         self.written.insert(path.to_owned(), member);
     }
-}
-
-/// Writes all but the long runs of zeros. Returns whether `data` ends in one.
-fn write_sparse(file: &File, data: &[u8], offset: u64) -> io::Result<bool> {
-    static ZEROS: [u8; HOLE] = [0; HOLE];
-    let write = |from: usize, to: usize| file.write_all_at(&data[from..to], offset + from as u64);
-    let (mut unwritten, mut start) = (0, 0);
-    while start < data.len() {
-        let to_boundary = HOLE - ((offset + start as u64) % HOLE as u64) as usize;
-        let end = data.len().min(start + to_boundary);
-        if data[start..end] == ZEROS[..end - start] {
-            write(unwritten, start)?;
-            unwritten = end;
-        }
-        start = end;
-    }
-    write(unwritten, data.len())?;
-    Ok(unwritten == data.len())
 }
 
 fn two_kinds(path: &str) -> anyhow::Error {

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rustix::io::Errno;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
@@ -114,7 +115,7 @@ fn remove_loops(root: &Path) -> Result<Vec<String>> {
     let mut removed = Vec::new();
     for step in super::listing::walk(root)? {
         let Err(error) = step? else { continue };
-        let endless = error.io_error().and_then(std::io::Error::raw_os_error) == Some(libc::ELOOP);
+        let endless = error.io_error().and_then(Errno::from_io_error) == Some(Errno::LOOP);
         if let Some(link) = error
             .path()
             .filter(|_| endless || error.loop_ancestor().is_some())

@@ -3,12 +3,18 @@
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use rustix::fs::SeekFrom::{Data, Hole};
+use rustix::fs::seek;
+use rustix::io::Errno;
 use tempfile::{NamedTempFile, TempPath};
+
+/// A shorter copy is not worth reserving disk space for.
+const WORTH_RESERVING: u64 = 1 << 20;
 
 /// A file that is being written, in its destination's folder.
 pub(super) struct Output<'a> {
@@ -52,16 +58,20 @@ impl<'a> Output<'a> {
         let mut file = &self.file;
         let (mut at, end) = (range.start, range.end);
         while at < end {
-            let start = match seek(input, at, libc::SEEK_DATA) {
+            let start = match seek(input, Data(at)) {
                 Ok(start) => start.min(end),
-                Err(error) if error.raw_os_error() == Some(libc::ENXIO) => break,
+                Err(Errno::NXIO) => break,
                 // The file system knows nothing of holes.
                 Err(_) => at,
             };
-            let hole = seek(input, start, libc::SEEK_HOLE).ok();
+            let hole = seek(input, Hole(start)).ok();
             at = (hole.filter(|hole| (start + 1..end).contains(hole))).unwrap_or(end);
             input.seek(SeekFrom::Start(start))?;
-            file.seek(SeekFrom::Start(to + (start - range.start)))?;
+            let place = to + (start - range.start);
+            file.seek(SeekFrom::Start(place))?;
+            if at - start >= WORTH_RESERVING {
+                crate::file::reserve(file, place..place + (at - start));
+            }
             // Between files, this is `copy_file_range`.
             if io::copy(&mut input.take(at - start), &mut file)? < at - start {
                 return Err(io::Error::other("the input shrank while it was copied"));
@@ -84,19 +94,14 @@ impl<'a> Output<'a> {
     }
 }
 
-fn seek(file: &File, offset: u64, whence: libc::c_int) -> io::Result<u64> {
-    // SAFETY: the descriptor is open, and no memory is passed.
-    let found = unsafe { libc::lseek(file.as_raw_fd(), offset as libc::off_t, whence) };
-    u64::try_from(found).map_err(|_| io::Error::last_os_error())
-}
-
 #[cfg(target_os = "linux")]
 mod unnamed {
-    use std::ffi::CString;
-    use std::os::unix::ffi::OsStrExt;
+    use std::os::fd::AsRawFd;
     use std::os::unix::fs::OpenOptionsExt;
 
-    use super::{AsRawFd, File, Path, io};
+    use rustix::fs::{AtFlags, CWD, OFlags, linkat};
+
+    use super::{File, Path, io};
 
     fn handle(file: &File) -> String {
         format!("/proc/self/fd/{}", file.as_raw_fd())
@@ -105,19 +110,21 @@ mod unnamed {
     /// `None` where the file system cannot, or there is no /proc to name the file through.
     pub fn create(folder: &Path) -> Option<File> {
         let mut options = File::options();
-        options.read(true).write(true).custom_flags(libc::O_TMPFILE);
+        options
+            .read(true)
+            .write(true)
+            .custom_flags(OFlags::TMPFILE.bits() as i32);
         (options.open(folder).ok()).filter(|file| Path::new(&handle(file)).exists())
     }
 
     pub fn link(file: &File, name: &Path) -> io::Result<()> {
-        let from = CString::new(handle(file))?;
-        let to = CString::new(name.as_os_str().as_bytes())?;
-        let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
-        // SAFETY: both strings end in NUL and outlive the call.
-        match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        Ok(linkat(
+            CWD,
+            handle(file),
+            CWD,
+            name,
+            AtFlags::SYMLINK_FOLLOW,
+        )?)
     }
 }
 
