@@ -29,6 +29,7 @@ pub mod net;
 
 pub mod file;
 pub mod limits;
+pub mod parallel;
 pub mod path;
 pub mod text;
 

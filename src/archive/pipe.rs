@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, Scope};
 
 use super::codec::{cut_short, damaged};
+use crate::parallel;
 use crate::report::Problem;
 
 pub(super) const CHUNK: usize = 256 << 10;
@@ -67,7 +68,7 @@ pub(super) fn with<T>(parts: Vec<Part>, reader: impl FnOnce(&mut Pipe) -> T) -> 
     let mut depth = LONE_DEPTH;
     let mut cores = 1;
     if width > 1 {
-        cores = thread::available_parallelism().map_or(1, usize::from);
+        cores = parallel::cores();
         // Two more than the cores, which then stay busy when blocks differ in cost.
         width = width.min(cores + 2);
         depth = largest as usize / CHUNK + 2;

@@ -4,8 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -15,6 +13,7 @@ use super::embedded::{self, Bundles};
 use super::rewrite::{Fingerprint, Worker, place};
 use super::target::normalise;
 use crate::elf::{self, Edits, Image, Item, Patch, Region, Repack, Unsupported};
+use crate::parallel;
 use crate::report::with_hint;
 
 /// Each thread may hold a compression window, so a large machine does not use all its cores.
@@ -204,27 +203,9 @@ fn on_every_core<T: Send>(
 ) -> Result<Vec<T>> {
     let mut queue: Vec<usize> = (0..bundles.len()).collect();
     queue.sort_by_key(|index| Reverse(bundles[*index].size()));
-    let next = AtomicUsize::new(0);
-    let run = || {
-        let mut worker = Worker::default();
-        let mine = std::iter::from_fn(|| queue.get(next.fetch_add(1, Ordering::Relaxed)));
-        mine.map(|index| (*index, work(&mut worker, *index)))
-            .collect::<Vec<_>>()
-    };
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let mut results = thread::scope(|scope| {
-        let others: Vec<_> = (1..cores.min(MAX_THREADS).min(bundles.len()))
-            .map(|_| scope.spawn(run))
-            .collect();
-        let mut results = run();
-        for other in others {
-            results.extend(
-                other
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            );
-        }
-        results
+    let threads = parallel::cores().min(MAX_THREADS);
+    let mut results = parallel::map_on(threads, &queue, |worker, &index| {
+        (index, work(worker, index))
     });
     results.sort_by_key(|(index, _)| *index);
     let located = |(index, result): (usize, Result<T>)| {

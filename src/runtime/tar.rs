@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::path;
+use crate::{parallel, path};
 
 /// Some of a runtime's files, and the tars to spread them over.
 #[derive(Deserialize)]
@@ -38,28 +38,24 @@ type Copies<'a> = Vec<&'a Member>;
 
 pub fn run(request: Request) -> Result<()> {
     ensure!(!request.layers.is_empty(), "there is no layer to write");
+    let listed = parallel::map(&Vec::from_iter(&request.files), |(path, source)| {
+        let mut members = Vec::new();
+        (list(path, source, &mut members).map(|()| members))
+            .with_context(|| format!("cannot read {}", source.display()))
+    });
     let mut members = Vec::new();
-    for (path, source) in &request.files {
-        list(path, source, &mut members)
-            .with_context(|| format!("cannot read {}", source.display()))?;
+    for some in listed {
+        members.extend(some?);
     }
     members.sort_by(|a, b| a.path.cmp(&b.path));
     let layers = split::into_layers(equal::group(&members)?, request.layers.len());
 
-    std::thread::scope(|scope| {
-        let writers = layers.iter().zip(&request.layers).map(|(layer, out)| {
-            let prefix = &request.prefix;
-            scope.spawn(move || {
-                write::layer(prefix, layer, out)
-                    .with_context(|| format!("cannot write {}", out.display()))
-            })
-        });
-        Vec::from_iter(writers).into_iter().try_for_each(|writer| {
-            writer
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-    })
+    let layers = Vec::from_iter(layers.iter().zip(&request.layers));
+    let written = parallel::map_on(layers.len(), &layers, |(), (layer, out)| {
+        write::layer(&request.prefix, layer, out)
+            .with_context(|| format!("cannot write {}", out.display()))
+    });
+    written.into_iter().collect()
 }
 
 /// Adds the files at or under `source`. Links are followed, since a sandbox is made of them.

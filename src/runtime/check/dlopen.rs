@@ -7,13 +7,14 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use memchr::memmem;
 
+use super::Checker;
 use super::loader::{Process, Target, Why};
 use super::tree::{File, Id, Tree};
 use super::verdict::{Finding, Kind};
-use super::{Checker, parallel};
 use crate::elf::Image;
 use crate::model::Rules;
 use crate::model::contents::stem;
+use crate::parallel;
 
 /// The longest name of a file.
 const NAME_MAX: usize = 255;

@@ -6,10 +6,11 @@ use walkdir::WalkDir;
 
 use super::tree::{File, Id};
 use super::verdict::{Finding, Kind};
-use super::{Checker, Setting, parallel};
+use super::{Checker, Setting};
 use crate::elf::Image;
 use crate::gpu;
 use crate::model::rules::Data;
+use crate::parallel;
 use crate::path::{base_name, join, parent, simplify};
 use crate::report::Problem;
 

@@ -14,7 +14,7 @@ mod link;
 mod load;
 mod loader;
 mod optional;
-mod parallel;
+
 mod render;
 mod requirements;
 mod search;

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::Options;
 use super::inspect::{Inspection, inspect};
 use super::search::{Folder, SearchPath};
 use super::tree::{Candidate, File, Inode, Tree};
 use super::verdict::{Finding, Kind};
-use super::{Options, parallel};
 use crate::elf::{Cpu, Image};
 use crate::limits;
+use crate::parallel;
 use crate::report::with_hint;
 use crate::runtime::layout;
 

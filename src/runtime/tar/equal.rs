@@ -8,40 +8,41 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use super::{Copies, Member};
+use crate::parallel;
 
 /// Most files of one size differ within this many bytes.
 const HEAD: u64 = 4096;
 
 /// Groups members by content. Each group keeps the members' order.
 pub(super) fn group(members: &[Member]) -> Result<Vec<Copies<'_>>> {
-    let groups = refine(vec![members.iter().collect()], |member| Ok(member.size))?;
-    let groups = refine(groups, |member| digest(member, HEAD))?;
-    refine(groups, |member| match member.size > HEAD {
-        true => digest(member, member.size).map(Some),
-        false => Ok(None),
-    })
+    let groups = split(members.iter().map(|member| (member.size, member)));
+    let groups = refine(groups, |_| Some(HEAD))?;
+    refine(groups, |size| (size > HEAD).then_some(size))
 }
 
-/// Splits each group by a key. A member that is already alone needs none.
-fn refine<'a, Key: Ord>(
-    groups: Vec<Copies<'a>>,
-    key: impl Fn(&Member) -> io::Result<Key>,
-) -> Result<Vec<Copies<'a>>> {
-    let mut refined = Vec::new();
-    for group in groups {
-        if group.len() == 1 {
-            refined.push(group);
-            continue;
-        }
-        let mut by_key: BTreeMap<Key, Copies> = BTreeMap::new();
-        for member in group {
-            let key =
-                key(member).with_context(|| format!("cannot read {}", member.source.display()))?;
-            by_key.entry(key).or_default().push(member);
-        }
-        refined.extend(by_key.into_values());
+fn split<'a, Key: Ord>(members: impl Iterator<Item = (Key, &'a Member)>) -> Vec<Copies<'a>> {
+    let mut by_key: BTreeMap<Key, Copies> = BTreeMap::new();
+    for (key, member) in members {
+        by_key.entry(key).or_default().push(member);
     }
-    Ok(refined)
+    by_key.into_values().collect()
+}
+
+/// Splits each group by its members' first bytes. `length` says how many, from the members' size.
+fn refine(groups: Vec<Copies>, length: fn(u64) -> Option<u64>) -> Result<Vec<Copies>> {
+    let refined = parallel::map(&groups, |group| -> Result<Vec<Copies>> {
+        // A member that is already alone need not be read.
+        let Some(length) = length(group[0].size).filter(|_| group.len() > 1) else {
+            return Ok(vec![group.clone()]);
+        };
+        let mut hashed = Vec::new();
+        for &member in group {
+            let context = || format!("cannot read {}", member.source.display());
+            hashed.push((digest(member, length).with_context(context)?, member));
+        }
+        Ok(split(hashed.into_iter()))
+    });
+    Ok(refined.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// The hash of a member's first `length` bytes.

@@ -20,6 +20,7 @@ use super::HEADERS;
 use super::facts::Facts;
 use super::plan::{DOWNLOADS, PROGRAMS, PackageToCut, Plan, is_llvm, is_loader, program_at};
 use crate::model::contents::stem;
+use crate::parallel;
 use crate::path::{base_name, below, lineage, parent};
 use crate::report::with_hint;
 use crate::{archive, elf, text};
@@ -205,13 +206,7 @@ pub fn cut(plan: &Plan) -> Result<Facts> {
 
 /// Each package is one xz stream, which one core must decode, so they are unpacked side by side.
 fn unpack_all(plan: &Plan) -> Vec<Result<Found>> {
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (plan.sources.iter())
-            .map(|source| scope.spawn(|| Found::unpack(source)))
-            .collect();
-        let results = threads.into_iter().map(|thread| thread.join());
-        results
-            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+    parallel::map_on(plan.sources.len(), &plan.sources, |(), source| {
+        Found::unpack(source)
     })
 }
