@@ -220,6 +220,15 @@ def test_sparse_members(unpack, tmp_path, command):
     assert unpack(data) == {"holes": (tmp_path / "holes").read_bytes(), "after": b"x"}
 
 
+def test_a_large_file_takes_no_more_disk_than_its_data(unpack):
+    solid = b"a" * (9 << 20)
+    files = {"solid": solid, "hollow": solid + bytes(40 << 20), "between": solid + bytes(40 << 20) + b"z"}
+    assert unpack(tarball(files, "gz")) == files
+    used = {name: (unpack.out / name).stat().st_blocks * 512 >> 20 for name in files}
+    # Space is reserved ahead of the writing, and zeros that fall into it are no holes.
+    assert used["solid"] <= 9 and max(used.values()) <= 2 * 9
+
+
 def test_runs_of_zeros_become_holes(unpack):
     files = {"middle": b"a" + bytes(4 << 20) + b"z", "end": b"a" + bytes(1 << 20), "short": bytes(3)}
     assert unpack(tarball(files, "gz")) == files
