@@ -1,42 +1,62 @@
 //! Working through a list on several threads.
 
+use std::cmp::Reverse;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-
-/// More threads than this gain nothing on work that is mostly reading files.
-const READERS: usize = 8;
 
 /// How many threads can run at once.
 pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Applies `work` to each item. Items are started in order, so the largest should come first.
-pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    map_on(cores().min(READERS), items, |(), item| work(item))
+/// How many threads suit work that is mostly reading files.
+pub fn readers() -> usize {
+    cores().min(8)
 }
 
-/// As [`map`], on so many threads. Each has a `State`, which it reuses from item to item.
-pub fn map_on<T: Sync, State: Default, R: Send>(
+/// Applies `work` to each item. Items are started in order, so the largest should come first.
+pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    map_on(readers(), items, work)
+}
+
+/// As [`map`], on so many threads.
+pub fn map_on<T: Sync, R: Send>(
     threads: usize,
     items: &[T],
-    work: impl Fn(&mut State, &T) -> R + Sync,
+    work: impl Fn(&T) -> R + Sync,
 ) -> Vec<R> {
-    let next = AtomicUsize::new(0);
-    let results: Vec<Mutex<Option<R>>> = items.iter().map(|_| Mutex::new(None)).collect();
-    repeat_on(threads.min(items.len()), &|| {
+    largest_first(threads, &vec![0; items.len()], |(), index| {
+        work(&items[index])
+    })
+}
+
+/// Runs `work` for each index of `sizes`, and returns the results in that order. The largest start
+/// first, or one of them would run alone at the end. Each thread has a `State`, which it reuses.
+pub fn largest_first<State: Default, R: Send>(
+    threads: usize,
+    sizes: &[u64],
+    work: impl Fn(&mut State, usize) -> R + Sync,
+) -> Vec<R> {
+    let (queue, next) = (by_falling_size(sizes), AtomicUsize::new(0));
+    let results: Vec<Mutex<Option<R>>> = sizes.iter().map(|_| Mutex::new(None)).collect();
+    repeat_on(threads.min(sizes.len()), &|| {
         let mut state = State::default();
-        while let index = next.fetch_add(1, Ordering::Relaxed)
-            && let Some(item) = items.get(index)
+        while let Some(&index) = queue.get(next.fetch_add(1, Ordering::Relaxed))
             && let Ok(mut result) = results[index].lock()
         {
-            *result = Some(work(&mut state, item));
+            *result = Some(work(&mut state, index));
         }
     });
     // Only a panic leaves a result out, and `repeat_on` has passed that on.
     let results = results.into_iter().flat_map(Mutex::into_inner);
     results.flatten().collect()
+}
+
+fn by_falling_size(sizes: &[u64]) -> Vec<usize> {
+    let mut indexes: Vec<usize> = (0..sizes.len()).collect();
+    indexes.sort_by_key(|index| Reverse(sizes[*index]));
+    indexes
 }
 
 /// Runs `work` on this thread and on others, as far as the system has threads to give.

@@ -37,9 +37,17 @@ pub fn nearest<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
     count: usize,
 ) -> Vec<&'a str> {
+    nearest_of(wanted, &mut candidates.into_iter(), count)
+}
+
+/// Not generic, so that it is compiled once and not for each caller.
+fn nearest_of<'a>(
+    wanted: &str,
+    candidates: &mut dyn Iterator<Item = &'a str>,
+    count: usize,
+) -> Vec<&'a str> {
     let wanted = wanted.to_lowercase();
     let mut scored: Vec<(f64, &str)> = candidates
-        .into_iter()
         .map(|name| {
             let likeness = strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase());
             (likeness, name)

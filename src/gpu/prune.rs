@@ -1,6 +1,5 @@
 //! Removes the embedded code that the chosen GPUs would not load.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
@@ -201,15 +200,10 @@ fn on_every_core<T: Send>(
     bundles: &[Bundle],
     work: impl Fn(&mut Worker, usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let mut queue: Vec<usize> = (0..bundles.len()).collect();
-    queue.sort_by_key(|index| Reverse(bundles[*index].size()));
+    let sizes: Vec<u64> = bundles.iter().map(Bundle::size).collect();
     let threads = parallel::cores().min(MAX_THREADS);
-    let mut results = parallel::map_on(threads, &queue, |worker, &index| {
-        (index, work(worker, index))
+    let results = parallel::largest_first(threads, &sizes, |worker, index| {
+        work(worker, index).with_context(|| describe(bundles[index].in_file.start))
     });
-    results.sort_by_key(|(index, _)| *index);
-    let located = |(index, result): (usize, Result<T>)| {
-        result.with_context(|| describe(bundles[index].in_file.start))
-    };
-    results.into_iter().map(located).collect()
+    results.into_iter().collect()
 }

@@ -1,7 +1,7 @@
 //! Verified downloads into a store, one or many at a time.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ use super::transfer::Transfer;
 use super::url::{file_name, redact};
 use super::{Client, Download, Downloaded};
 use crate::limits;
+use crate::parallel;
 use crate::report::{self, with_hint};
 
 /// The context of an error for which the mirrors are to blame, and not this machine.
@@ -110,29 +111,18 @@ impl Client {
             count(file.size);
             then(index, &file)
         };
-        // The largest go first, or one of them would run alone at the end.
-        let mut queue: Vec<usize> = (0..downloads.len()).collect();
-        queue.sort_by_key(|index| std::cmp::Reverse(downloads[*index].size));
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-        let jobs = limits::JOBS.get()?.max(1).min(queue.len() as u64);
-        std::thread::scope(|scope| {
-            for _ in 0..jobs {
-                scope.spawn(|| {
-                    while let Some(&index) = queue.get(next.fetch_add(1, Relaxed)) {
-                        let result = one(index);
-                        if result.is_err() && on_error == OnError::Stop {
-                            next.store(queue.len(), Relaxed);
-                        }
-                        let mut results = results.lock().unwrap_or_else(PoisonError::into_inner);
-                        results.push((index, result));
-                        progress.files(results.len(), queue.len());
-                    }
-                });
-            }
+        let sizes: Vec<u64> = downloads.iter().map(|one| one.size.unwrap_or(0)).collect();
+        let jobs = limits::JOBS.get()?.try_into().unwrap_or(usize::MAX);
+        let (stopped, finished) = (AtomicBool::new(false), Mutex::new(0));
+        let results = parallel::largest_first(jobs, &sizes, |(), index| {
+            let result = (!stopped.load(Relaxed)).then(|| one(index))?;
+            stopped.fetch_or(result.is_err() && on_error == OnError::Stop, Relaxed);
+            let mut finished = finished.lock().unwrap_or_else(PoisonError::into_inner);
+            *finished += 1;
+            progress.files(*finished, downloads.len());
+            Some(result)
         });
-        let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
-        results.sort_by_key(|(index, _)| *index);
-        Ok(results.into_iter().map(|(_, result)| result).collect())
+        Ok(results.into_iter().flatten().collect())
     }
 
     /// The inner error is the mirrors' fault, and the outer one this machine's.

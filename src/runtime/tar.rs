@@ -51,7 +51,7 @@ pub fn run(request: Request) -> Result<()> {
     let layers = split::into_layers(equal::group(&members)?, request.layers.len());
 
     let layers = Vec::from_iter(layers.iter().zip(&request.layers));
-    let written = parallel::map_on(layers.len(), &layers, |(), (layer, out)| {
+    let written = parallel::map_on(layers.len(), &layers, |(layer, out)| {
         write::layer(&request.prefix, layer, out)
             .with_context(|| format!("cannot write {}", out.display()))
     });

@@ -1,6 +1,5 @@
 //! Reads a [`Tree`] from the disk.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -193,14 +192,13 @@ impl Walk {
         if pending.is_empty() {
             return Ok(());
         }
-        let mut largest_first: Vec<(usize, &Listed)> = pending.iter().enumerate().collect();
-        largest_first.sort_by_key(|(_, listed)| Reverse(listed.metadata.len()));
-        let mut inspections = parallel::map(&largest_first, |(position, listed)| {
+        let sizes: Vec<u64> = pending.iter().map(|listed| listed.metadata.len()).collect();
+        let inspections = parallel::largest_first(parallel::readers(), &sizes, |(), position| {
+            let listed = &pending[position];
             let names: Vec<&str> = listed.names.iter().map(String::as_str).collect();
-            (*position, inspect(&listed.path, &names))
+            inspect(&listed.path, &names)
         });
-        inspections.sort_by_key(|(position, _)| *position);
-        for (listed, (_, inspection)) in pending.into_iter().zip(inspections) {
+        for (listed, inspection) in pending.into_iter().zip(inspections) {
             let (folder, names) = (listed.folder, listed.names.clone());
             let shown = self.tree.folders.show(folder, &names[0]);
             let inspection = inspection.with_context(|| format!("cannot read {shown}"))?;

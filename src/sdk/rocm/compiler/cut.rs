@@ -206,7 +206,5 @@ pub fn cut(plan: &Plan) -> Result<Facts> {
 
 /// Each package is one xz stream, which one core must decode, so they are unpacked side by side.
 fn unpack_all(plan: &Plan) -> Vec<Result<Found>> {
-    parallel::map_on(plan.sources.len(), &plan.sources, |(), source| {
-        Found::unpack(source)
-    })
+    parallel::map_on(plan.sources.len(), &plan.sources, Found::unpack)
 }
