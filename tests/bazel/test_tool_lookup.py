@@ -69,6 +69,21 @@ def test_the_first_lock_and_the_build_after_it_compile_once_and_show_progress(ne
     assert "--profile=bootstrap" in call and "--no-default-features" not in call
 
 
+def test_packages_are_fetched_again_when_the_tool_changes_and_only_then(bazel, tool, serve, tmp_path):
+    project, log, wrapper = Project(bazel, tool, serve), tmp_path / "log", tmp_path / "wrapper"
+    project.apt.add("one", files=installed(USR_LIB, "libone.so.1"))
+    project.manifest('packages = ["one"]')
+    bazel("run", "@hub//:lock")
+
+    def fetches_with(version):
+        write(wrapper, f'#!/bin/sh\n# {version}\npwd >>{log}; exec {BINARY} "$@"\n'.encode())
+        log.write_text("")
+        bazel("build", "--nobuild", "@hub//:runtime", f"--repo_env=ACCEL_REPO_TOOL={wrapper}")
+        return "hub_one_amd64" in log.read_text()
+
+    assert [fetches_with(version) for version in ["1.0", "1.0", "1.1"]] == [True, False, True]
+
+
 OWN_TOOLCHAIN = """
 def _uses_impl(ctx):
     out = ctx.actions.declare_file(ctx.label.name)
