@@ -128,11 +128,12 @@ def test_cargo_installs_the_packaged_crate(tmp_path):
 
 
 @compiles
-def test_the_released_binary_is_static(tmp_path, serve):
+def test_the_released_binary_is_small_and_static(tmp_path, serve):
     source = checkout(tmp_path / "source")
     shell(snippet("install.md", "tools/release.sh"), source, {})
     (binary,) = source.glob("dist/accel-repo-*")
     assert not re.search("INTERP|NEEDED", shell(f"readelf -ld {binary}", source, {}))
+    assert binary.stat().st_size <= 12_000_000
     assert bytes(Path.home()) + b"/." not in binary.read_bytes() and bytes(source) not in binary.read_bytes()
     without_bazel(binary.rename(binary.with_name("accel-repo")), tmp_path)
     # A static C library must still resolve names.
