@@ -47,7 +47,7 @@ def _hub_bundle_impl(ctx):
 hub_bundle = rule(
     implementation = _hub_bundle_impl,
     attrs = {
-        "also_fetch": attr.label_list(doc = "Targets of packages that must unpack, though they add no file."),
+        "also_fetch": attr.label_list(doc = "Targets of packages to fetch first, even if they add no file."),
         "arch": attr.string(mandatory = True),
         "deps": attr.label_list(),
         "is_partial": attr.bool(doc = "Whether it holds only one library's or program's share of the runtime."),

@@ -68,6 +68,22 @@ def test_default_targets_fetch_only_their_package(project):
     assert "`absent` is exposed or has targets, but is not in" in project.bazel.fails("build", "@absent")
 
 
+def test_the_runtime_asks_first_for_the_large_packages_that_it_uses(project9):
+    apt, bazel = project9.apt, project9.bazel
+    apt.add("root", files=installed(USR_LIB, "libroot.so.1", needed=["libused.so.1"]), depends="used, unused")
+    for name in ["used", "unused"]:
+        apt.add(name, files=installed(USR_LIB, f"lib{name}.so.1"))
+    project9.lock('packages = ["root"]')
+    lock = json.loads((bazel.workspace / "accel.lock.json").read_text())
+    for package in lock["packages"]:
+        package["size"] = 1 << (10 if package["name"] == "root" else 30)
+    bazel.write("accel.lock.json", json.dumps(lock))
+    (first,) = bazel("query", "labels(also_fetch, @hub//:runtime)").stdout.split()
+    assert "hub_used_amd64" in first
+    project9.bundle()
+    assert sorted(project9.fetched) == ["root", "used"]
+
+
 def test_a_lock_without_sonames_gives_packages_but_no_runtime(project9):
     two_packages(project9)
     project9.lock('packages = ["a"]', "--no-scan")

@@ -24,6 +24,8 @@ pub const OPTIONAL_FILES: &str = "_optional";
 const LOCK_COPY: &str = "_lock.json";
 /// How many folders deep a linked program may be and still find the runtime.
 const MAX_PROGRAM_DEPTH: usize = 12;
+/// From this size on, a download takes seconds to unpack.
+const LARGE_PACKAGE: u64 = 64 << 20;
 
 /// The name of each library's C++ target: `libz.so.1` is `z`, unless that is taken or ambiguous.
 pub fn library_names<'a>(sonames: &BTreeSet<&'a str>) -> BTreeMap<&'a str, &'a str> {
@@ -102,24 +104,20 @@ impl Writer<'_> {
         let mut targets = Vec::new();
         let mut parts = BTreeMap::new();
         let mut optional = BTreeSet::new();
+        let mut fetched = BTreeSet::new();
         for (key, part) in self.plan.parts() {
             let (target, sources) = self.part(key, part)?;
             parts.insert(key, format!(":{}", target.name()));
             targets.push(target);
-            if !runtime.contains(key) {
-                optional.extend(sources);
+            match runtime.contains(key) {
+                true => fetched.extend(part.sources().iter().map(|source| source.package)),
+                false => optional.extend(sources),
             }
         }
         let whole = runtime.iter().map(|key| parts[key.as_str()].clone());
-        // Only unpacking shows whether such a prefix is meant or mistyped, and then it fails with the nearest ones.
-        let suspects = self.plan.catalog.roots_outside_their_prefix();
-        let suspects = suspects.map(|(root, _)| {
-            self.labels
-                .in_package(&root.name, self.arch, &default_target("libs"))
-        });
         targets.push(
             self.bundle("runtime", whole.collect())
-                .attr("also_fetch", Value::list(suspects)),
+                .attr("also_fetch", self.fetched_first(fetched)),
         );
         targets
             .push(Target::native("filegroup", OPTIONAL_FILES).attr("srcs", Value::list(optional)));
@@ -217,6 +215,28 @@ impl Writer<'_> {
             targets.extend([forwarded, target]);
         }
         Ok(targets)
+    }
+
+    /// Targets of the packages that `:runtime` names itself, which Bazel then fetches before those
+    /// that it finds through the parts. `fetched` are the latter.
+    fn fetched_first(&self, mut fetched: BTreeSet<&str>) -> Vec<String> {
+        let catalog = &self.plan.catalog;
+        // Bazel fetches one package for each core, and a large one that started last would run alone.
+        fetched.retain(|name| {
+            (catalog.packages.get(name))
+                .is_some_and(|(package, _)| package.size >= Some(LARGE_PACKAGE))
+        });
+        // Only unpacking shows whether such a prefix is meant or mistyped, and then it fails with the nearest ones.
+        let suspects = catalog.roots_outside_their_prefix();
+        let suspects = suspects.map(|(root, _)| root.name.as_str());
+        let label = |name| {
+            self.labels
+                .in_package(name, self.arch, &default_target("libs"))
+        };
+        BTreeSet::from_iter(suspects.chain(fetched))
+            .into_iter()
+            .map(label)
+            .collect()
     }
 
     pub(super) fn headers_of(&self, packages: BTreeSet<&str>) -> Vec<String> {

@@ -45,6 +45,18 @@ pub enum Part<'a> {
     },
 }
 
+impl<'a> Part<'a> {
+    /// The packages' files and folders that it is made from.
+    pub fn sources(&self) -> &[PackagePath<'a>] {
+        match self {
+            Self::Linked { sources, .. }
+            | Self::Static { sources, .. }
+            | Self::Data { sources, .. } => sources,
+            Self::Stub { .. } => &[],
+        }
+    }
+}
+
 struct Node<'a> {
     part: Part<'a>,
     needs: Vec<String>,
