@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use std::ops::Range;
 use tempfile::NamedTempFile;
 
 /// Replaces a file in one step. It keeps its mode, and a symlink keeps pointing at it.

@@ -3,7 +3,6 @@
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 

@@ -229,21 +229,17 @@ impl Writer<'_> {
         // Only unpacking shows whether such a prefix is meant or mistyped, and then it fails with the nearest ones.
         let suspects = catalog.roots_outside_their_prefix();
         let suspects = suspects.map(|(root, _)| root.name.as_str());
-        let label = |name| {
-            self.labels
-                .in_package(name, self.arch, &default_target("libs"))
-        };
-        BTreeSet::from_iter(suspects.chain(fetched))
-            .into_iter()
-            .map(label)
-            .collect()
+        self.default_targets(suspects.chain(fetched).collect(), "libs")
     }
 
     pub(super) fn headers_of(&self, packages: BTreeSet<&str>) -> Vec<String> {
-        let label = |name| {
-            self.labels
-                .in_package(name, self.arch, &default_target("headers"))
-        };
+        self.default_targets(packages, "headers")
+    }
+
+    /// The label of one default target in each of the packages.
+    fn default_targets(&self, packages: BTreeSet<&str>, name: &str) -> Vec<String> {
+        let target = default_target(name);
+        let label = |package| self.labels.in_package(package, self.arch, &target);
         packages.into_iter().map(label).collect()
     }
 

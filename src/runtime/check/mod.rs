@@ -14,7 +14,6 @@ mod link;
 mod load;
 mod loader;
 mod optional;
-
 mod render;
 mod requirements;
 mod search;
