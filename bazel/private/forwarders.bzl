@@ -7,6 +7,7 @@ data. So that folder gets a forwarder with the library's name. src/bazel/forward
 
 load("@rules_cc//cc:cc_import.bzl", "cc_import")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load(":bundle_parts.bzl", "HUB_FOLDER")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
@@ -19,16 +20,18 @@ def _forwarders_impl(ctx):
     request = {
         "first": outputs.first.path,
         "hub": ctx.label.workspace_name,
+        "last": outputs.last.path,
         "library": library.path,
         "second": outputs.second.path,
     }
-    request_action(ctx, "forward", request, [library], outputs.first, "Writing %{output}", more_outputs = [outputs.second])
+    request_action(ctx, "forward", request, [library], outputs.first, "Writing %{output}", more_outputs = [outputs.second, outputs.last])
 
 _forwarders = rule(
     implementation = _forwarders_impl,
     attrs = {
         "first": attr.output(),
         "interface": attr.output(doc = "The library, under a name that `cc_import` takes for linking."),
+        "last": attr.output(),
         "library": attr.label(allow_single_file = True, mandatory = True),
         "second": attr.output(),
     },
@@ -54,6 +57,7 @@ def forwarded_library(name, soname, src, **kwargs):
         return
     first = "{}/{}".format(_FOLDER, soname)
     interface, second = first + ".so", first + ".forward"
-    _forwarders(name = name + ".files", library = src, first = first, interface = interface, second = second, **kwargs)
+    last = "{}/lib/{}.last".format(HUB_FOLDER, soname)
+    _forwarders(name = name + ".files", library = src, first = first, interface = interface, second = second, last = last, **kwargs)
     cc_import(name = name + ".import", interface_library = interface, shared_library = first, **kwargs)
-    cc_library(name = name, data = [second], deps = [name + ".import"], **kwargs)
+    cc_library(name = name, data = [second, last], deps = [name + ".import"], **kwargs)

@@ -1,11 +1,15 @@
-//! Two tiny libraries that lead the loader from Bazel's `_solib` folder to a library of the runtime.
-//!
-//! Each has a DT_FILTER, which the loader follows like a DT_NEEDED, except that it puts the result
-//! in front. So symbols resolve in the same order as if the program had loaded the library itself.
+//! Three tiny libraries that lead the loader from Bazel's `_solib` folder to a library of the runtime.
 //!
 //! The first has the library's name, and lies in `_solib`. The hub is in one place in the output
 //! tree and in another in runfiles, so the first searches both for the second. It cannot search for
 //! the library, whose name would lead back to itself. The second lies in the hub, and gives a path.
+//!
+//! Both have a DT_FILTER, which the loader follows like a DT_NEEDED, except that it puts the result
+//! in front. So symbols resolve in the same order as if the program had loaded the library itself.
+//!
+//! Some libraries look for their own name in `dl_iterate_phdr`'s list, and for their data beside the
+//! first or the last match. The first match is the library. The last would be a forwarder, so the
+//! second forwarder needs a third, which has that name too and lies beside the library.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -22,9 +26,11 @@ pub struct Request {
     hub: String,
     /// The library in the hub's `runtime/lib`.
     library: PathBuf,
-    /// Where the two go. The folder is directly in the hub.
+    /// Where the first two go. The folder is directly in the hub.
     first: PathBuf,
     second: PathBuf,
+    /// Where the third goes, beside the library.
+    last: PathBuf,
 }
 
 fn name(path: &Path) -> String {
@@ -40,24 +46,33 @@ pub fn run(request: Request) -> Result<()> {
 
     let (hub, soname) = (&request.hub, name(&request.library));
     let folder = name(request.second.parent().unwrap_or(Path::new("")));
+    let in_runtime = |name: &str| format!("$ORIGIN/../runtime/lib/{name}");
     let first = Stub {
         machine,
         soname: format!("{soname}.solib"),
         rpath: format!("$ORIGIN/../../external/{hub}/{folder}:$ORIGIN/../../../{hub}/{folder}"),
         ..Stub::default()
     };
+    let last = Stub {
+        machine,
+        soname: name(&request.last),
+        needed: vec![soname.clone()],
+        rpath: "$ORIGIN".to_owned(),
+        ..Stub::default()
+    };
     let second = Stub {
         machine,
         soname: name(&request.second),
-        // This teaches the loader the library's soname. Without it, the loader would look in the
-        // first forwarder for the symbol versions that a program needs.
-        needed: vec![soname.clone()],
+        // Naming the soname teaches it to the loader, which would otherwise look in the first
+        // forwarder for the symbol versions that a program needs.
+        needed: vec![soname.clone(), in_runtime(&last.soname)],
         ..Stub::default()
     };
     let write = |out: &Path, bytes| {
         fs::write(out, bytes).with_context(|| format!("cannot write {}", out.display()))
     };
     write(&request.first, first.to_filter_bytes(&second.soname)?)?;
-    let library = format!("$ORIGIN/../runtime/lib/{soname}");
+    write(&request.last, last.to_bytes()?)?;
+    let library = in_runtime(&soname);
     write(&request.second, second.to_filter_bytes(&library)?)
 }

@@ -2,6 +2,7 @@
 
 import subprocess
 
+from support.libs import finding_itself
 from support.project import USR_LIB, Project, installed
 
 # It has a constructor and symbol versions, and takes a function over from the C library.
@@ -11,25 +12,19 @@ __attribute__((constructor)) static void start(void) { value = 40; }
 int base(void) { return value; }
 int getppid(void) { return -7; }
 """
-# Like the real one, it finds its kernels by its own path.
-ROCBLAS = r"""
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <stdio.h>
-#include <string.h>
+ROCBLAS = (
+    finding_itself("rocblas.", "last")
+    + r"""
 int base(void);
 static int value;
 __attribute__((constructor)) static void start(void) { value = base(); }
 int answer(void) {
-  Dl_info self;
-  char path[4096];
   int more = 0;
-  dladdr(start, &self);
-  strcpy(strrchr(strcpy(path, self.dli_fname), '/'), "/rocblas/library/a_gfx90a.dat");
-  FILE* kernels = fopen(path, "r");
+  FILE* kernels = beside("rocblas/library/a_gfx90a.dat");
   return kernels && fscanf(kernels, "%d", &more) == 1 ? value + more : -1;
 }
 """
+)
 MAIN = r"""
 #include <stdio.h>
 int answer(void), base(void), getppid(void);

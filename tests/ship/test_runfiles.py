@@ -49,6 +49,7 @@ def test_a_program_starts_beside_its_runfiles(real_bazel, tool, serve, tmp_path)
             mapped = mapped_libraries(started(program, env=env))
             assert [file for file in mapped if not file.startswith(f"{folder}/")] == []
             from_runtime = sorted(file.rpartition("/")[2] for file in mapped if "/runtime/lib/" in file)
+            from_runtime = [name for name in from_runtime if not name.endswith(".last")]
             assert from_runtime == ["libbase.so.1", "librocblas.so.5"]
         tool("check", folder)
 

@@ -27,3 +27,30 @@ def library(soname, source="", needed=(), flags=(), cc="gcc"):
 @functools.cache
 def executable(source, flags=(), cc="gcc"):
     return _compile(source, flags, [], cc)
+
+
+def finding_itself(name, way):
+    """The source of `beside(path)`, which opens a file relative to its own library.
+
+    The library finds itself by `dladdr`, or as the `first` or the `last` loaded object whose path holds `name`.
+    rocBLAS takes the last, and hipBLASLt 6 and roctracer the first.
+    """
+    return rf"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+static int look_at(struct dl_phdr_info* object, size_t size, void* found) {{
+  if (!strstr(object->dlpi_name, "{name}")) return 0;
+  ((Dl_info*)found)->dli_fname = object->dlpi_name;
+  return {int(way == "first")};
+}}
+static inline FILE* beside(const char* name) {{
+  Dl_info self;
+  char path[4096];
+  {"dladdr(look_at, &self)" if way == "dladdr" else "dl_iterate_phdr(look_at, &self)"};
+  snprintf(path, sizeof path, "%.*s/%s", (int)(strrchr(self.dli_fname, '/') - self.dli_fname), self.dli_fname, name);
+  return fopen(path, "r");
+}}
+"""

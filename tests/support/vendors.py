@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from support.debs import Executable, Symlink
-from support.libs import executable, library
+from support.libs import executable, finding_itself, library
 from wheels.builders import wheel
 
 UBUNTU = "https://snapshot.ubuntu.com/ubuntu/20261001T000000Z"
@@ -34,13 +34,6 @@ PRELUDE = r"""
 #include <string.h>
 #define OPEN(name) if (!dlopen(name, RTLD_NOW)) fprintf(stderr, "%s\n", dlerror()), exit(3)
 #define READ(file) if (!(file)) fprintf(stderr, "cannot read %s\n", #file), exit(3)
-static inline FILE* beside(const char* name) {
-  Dl_info self;
-  char path[4096];
-  dladdr(beside, &self);
-  snprintf(path, sizeof path, "%.*s/%s", (int)(strrchr(self.dli_fname, '/') - self.dli_fname), self.dli_fname, name);
-  return fopen(path, "r");
-}
 """
 DRM = 'void amdgpu_identify(void) { READ(fopen64("/opt/amdgpu/share/libdrm/amdgpu.ids", "r")); }'
 HSA = (
@@ -51,11 +44,14 @@ HIP = (
     "void hsa_init(void);"
     'int hipGetDeviceCount(int* count) { hsa_init(); OPEN("libamd_comgr.so.3"); *count = 0; return 100; }'
 )
-ROCBLAS = """int rocblas_get_version_string(char* text, size_t size) {
+ROCBLAS = (
+    finding_itself("rocblas.", "last")
+    + """int rocblas_get_version_string(char* text, size_t size) {
   READ(beside("rocblas/library/TensileLibrary_lazy_gfx942.dat"));
   snprintf(text, size, "5.2.0");
   return 0;
 }"""
+)
 RCCL = 'int ncclInit(void) { OPEN("libamd_smi.so"); return 0; }'
 HIP_HEADER = """
 #ifndef __HIP_PLATFORM_AMD__
