@@ -9,6 +9,7 @@
 pub mod cli;
 
 pub mod bazel;
+pub mod launch;
 #[cfg(feature = "lock")]
 pub mod resolve;
 

@@ -33,6 +33,7 @@ step "Linters"
 cargo fmt --check
 tracked '*.bzl' '*.bazel' | xargs -0 "$tools/buildifier" -mode=check -lint=warn
 tracked '*.sh' .ci/run | xargs -0 "$tools/shellcheck" -x
+tracked 'native/*.[ch]' | xargs -0 "$bin/clang-format" --dry-run --Werror
 "$bin/ruff" check --no-cache
 "$bin/ruff" format --no-cache --check
 tracked '*.py' ':!tests' | xargs -0 "$bin/mypy" --strict --cache-dir "$CACHE/mypy" tests/setup/*.py
@@ -45,4 +46,4 @@ cargo build --quiet --locked
 
 step "Command-line and Bazel tests"
 wait "$inputs" || { cat "$CACHE/inputs.log" && exit 1; }
-"$bin/pytest" -q -n 2 tests
+"$bin/pytest" -q -n 2 --dist loadgroup tests

@@ -34,14 +34,15 @@ def _bundle_providers(ctx, folder, parts, arch, lock, check, user_paths = []):
     ]
 
 def _hub_bundle_impl(ctx):
-    files, keys = {}, []
-    for part_files, part_keys in gather_parts(ctx.attr.deps).to_list():
-        keys.extend(part_keys)
-        for path, file in part_files:
+    edits, files, keys = {}, {}, []
+    for part in gather_parts(ctx.attr.deps).to_list():
+        edits.update(part.edits)
+        keys.extend(part.keys)
+        for path, file in part.files.items():
             if files.setdefault(path, file) != file:
                 fail("Two packages disagree on {} in the bundle: {} and {}. ".format(path, files[path].owner, file.owner) +
                      "Put one of them in the manifest's `exclude`.")
-    parts = PartsInfo(files = files, keys = keys)
+    parts = PartsInfo(edits = edits, files = files, keys = keys)
     return _bundle_providers(ctx, HUB_FOLDER, parts, ctx.attr.arch, ctx.file.lock, files and not ctx.attr.skip_check)
 
 hub_bundle = rule(
@@ -99,11 +100,13 @@ def _runtime_bundle_impl(ctx):
     for path, file in (base_parts.files | users).items():
         out = (ctx.actions.declare_directory if file.is_directory else ctx.actions.declare_file)(join(ctx.label.name, path))
         if file in rpaths:
-            patch(ctx, file, out, set_rpath = ":".join([rpaths[file]] + further))
+            # A file that replaces one of the hub's needs that one's edits. It may have had some of them already.
+            edits = base_parts.edits.get(path, {"set_rpath": rpaths[file]})
+            patch(ctx, file, out, if_present = True, **(edits | {"set_rpath": ":".join([edits["set_rpath"]] + further)}))
         else:
             ctx.actions.symlink(output = out, target_file = file)
         files[path] = out
-    parts = PartsInfo(files = files, keys = keys)
+    parts = PartsInfo(edits = base_parts.edits, files = files, keys = keys)
     return _bundle_providers(ctx, ctx.label.name, parts, base.arch, base.lock, ctx.attr.check, base.user_paths + users.keys())
 
 _runtime_bundle = rule(
@@ -125,7 +128,8 @@ def runtime_bundle(name, runtime, srcs = [], binaries = [], data = {}, complete 
     Args:
         name: The target's name, and the folder's.
         runtime: A hub's `:runtime`.
-        srcs: Libraries for `lib/`. Each gets the bundle's search path, and replaces any of the same name.
+        srcs: Libraries for `lib/`. Each gets the bundle's search path. One that replaces a library of the
+            runtime also gets that library's edits.
         binaries: Programs for `bin/`. Each gets the bundle's search path.
         data: Other files, each with the folder that it goes in.
         complete: Whether to add from the lock, under `extra/`, what your files need and the runtime lacks.

@@ -10,6 +10,7 @@ HUB_FOLDER = "runtime"
 PartsInfo = provider(
     doc = "Entries of a bundle.",
     fields = {
+        "edits": "The edits of each library, as `patch` takes them, by its path in the bundle.",
         "files": "Each file by its path in the bundle.",
         "keys": "The entries' keys in the tool's plan.",
     },
@@ -17,14 +18,13 @@ PartsInfo = provider(
 
 _GroupInfo = provider(
     doc = "Parts with all that they need.",
-    fields = {"parts": "A depset of `(items of PartsInfo.files, PartsInfo.keys)`, as tuples."},
+    fields = {"parts": "A depset of `PartsInfo`."},
 )
 
 def gather_parts(deps):
     """The parts of groups, single parts and whole bundles, as the depset that `_GroupInfo` holds."""
-    single = [dep[PartsInfo] for dep in deps if _GroupInfo not in dep]
     return depset(
-        [(tuple(part.files.items()), tuple(part.keys)) for part in single],
+        [dep[PartsInfo] for dep in deps if _GroupInfo not in dep],
         transitive = [dep[_GroupInfo].parts for dep in deps if _GroupInfo in dep],
     )
 
@@ -45,24 +45,22 @@ def _one_copy(ctx, path, files):
     request_action(ctx, "copy_identical", request, files, out, "Comparing the packages' copies of " + path)
     return out
 
-def _providers(ctx, files):
-    return [DefaultInfo(files = depset(files.values())), PartsInfo(files = files, keys = [ctx.attr.key])]
+def _providers(ctx, files, edits = {}):
+    return [DefaultInfo(files = depset(files.values())), PartsInfo(edits = edits, files = files, keys = [ctx.attr.key])]
 
 def _bundle_library_impl(ctx):
     path = ctx.attr.key
     out = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
-    patch(
-        ctx,
-        _one_copy(ctx, path, ctx.files.srcs),
-        out,
-        add_needed = ctx.attr.add_needed,
-        clear_execstack = ctx.attr.clear_execstack,
-        gfx = ctx.attr.gfx,
-        rename_symbol = ctx.attr.rename_symbols,
-        replace_needed = ctx.attr.replace_needed,
-        set_rpath = ctx.attr.rpath,
-    )
-    return _providers(ctx, {path: out})
+    edits = {
+        "add_needed": ctx.attr.add_needed,
+        "clear_execstack": ctx.attr.clear_execstack,
+        "gfx": ctx.attr.gfx,
+        "rename_symbol": ctx.attr.rename_symbols,
+        "replace_needed": ctx.attr.replace_needed,
+        "set_rpath": ctx.attr.rpath,
+    }
+    patch(ctx, _one_copy(ctx, path, ctx.files.srcs), out, **edits)
+    return _providers(ctx, {path: out}, {path: edits})
 
 _SHARED_ATTRS = {
     "key": attr.string(mandatory = True),
@@ -88,7 +86,9 @@ def _bundle_files_impl(ctx):
         source = path_in_repository(file)
         for root in ctx.attr.roots:
             if source == root or source.startswith(root + "/"):
-                claims.setdefault(ctx.attr.path + source[len(root):], []).append(file)
+                # A label cannot hold the colon that a pack's name may have, but an output can.
+                name = source[len(root):].replace("%3A", ":") if source.endswith(".kpack") else source[len(root):]
+                claims.setdefault(ctx.attr.path + name, []).append(file)
     files = {}
     for path, claimants in claims.items():
         if path not in ctx.attr.exclude:

@@ -1,4 +1,4 @@
-"""Rules that let `bazel run` start the host's accel-repo."""
+"""Scripts that start a program from runfiles, and the rules that start the host's accel-repo."""
 
 visibility("public")
 
@@ -22,6 +22,34 @@ def script(ctx, tool, words):
     out = ctx.actions.declare_file(ctx.label.name + ".sh")
     command = " ".join([shell_quote("./" + tool.short_path)] + words)
     ctx.actions.write(out, '#!/bin/sh\nexec {} "$@"\n'.format(command), is_executable = True)
+    return out
+
+_RUNFILES_SCRIPT = """#!/bin/sh
+for root in "$0.runfiles" "${{RUNFILES_DIR:-}}" "${{TEST_SRCDIR:-}}" "${{0%/*}}/../.."; do
+  [ -x "$root"/{program} ] && exec "$root"/{command} "$@"
+done
+echo "$0: cannot find its runfiles; set RUNFILES_DIR" >&2
+exit 127
+"""
+
+def rlocation_path(ctx, file):
+    """A file's path in a runfiles tree."""
+    return file.short_path[3:] if file.short_path.startswith("../") else ctx.workspace_name + "/" + file.short_path
+
+def runfiles_script(ctx, path, program, words = []):
+    """Writes a script that finds its runfiles from any folder, and starts a program where it lies in them.
+
+    Args:
+        ctx: The context of a rule in a repository's top package.
+        path: The script's path, which must be one folder deep.
+        program: The program's path in the runfiles.
+        words: Shell words, already quoted, to go before the caller's arguments. `$root` is the runfiles tree.
+
+    Returns:
+        The script.
+    """
+    out, program = ctx.actions.declare_file(path), shell_quote(program)
+    ctx.actions.write(out, _RUNFILES_SCRIPT.format(program = program, command = " ".join([program] + words)), is_executable = True)
     return out
 
 def _tool_launcher_impl(ctx):

@@ -47,8 +47,7 @@ def run_tool(rctx, kind, request, environment = {}, with_lock = False):
     rctx.file(_REQUEST, envelope(kind, request), executable = False)
     result = rctx.execute(
         [tool, "bazel", rctx.path(_REQUEST)],
-        # The first variable would move the tool to another folder.
-        environment = {"BUILD_WORKING_DIRECTORY": str(rctx.path("."))} | environment,
+        environment = environment,
         timeout = _TIMEOUT_SECONDS,
     )
     rctx.delete(_REQUEST)

@@ -8,4 +8,6 @@ def _unavailable_impl(ctx):
 unavailable = rule(
     implementation = _unavailable_impl,
     attrs = {"message": attr.string(mandatory = True)},
+    # Or `bazel run` would stop before it has shown the message.
+    executable = True,
 )

@@ -12,6 +12,7 @@ use super::pipe::{self, Part, Pipe};
 use super::zipped::Zip;
 use super::{Member, tarball, xz};
 use crate::limits::{self, Limit};
+use crate::path::base_name;
 use crate::report::{Problem, with_hint};
 
 pub(crate) use super::pipe::read_buffered;
@@ -47,12 +48,31 @@ pub(super) fn members(archive: &Path, each: &mut Each) -> Result<Option<String>>
     let mut region = Region::whole(&file)?;
     match &region.array(0).unwrap_or([0; 8]) {
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
+            let each = &mut |member: &Member, content: &mut dyn Content| {
+                with_inner_tar(member, content, each)
+            };
             return Zip::new(file)?.members(each).map(|()| None);
         }
         b"!<arch>\n" => region = deb_payload(region)?,
         _ => {}
     }
     pipe::with(parts(region), |pipe| tarball::members(pipe, each))
+}
+
+/// Passes on a member of a zip. A wheel cannot hold links, so AMD's `rocm-sdk-devel` keeps its files
+/// in a tar, which it unpacks beside itself when first used. The tar's members follow the tar.
+fn with_inner_tar(member: &Member, content: &mut dyn Content, each: &mut Each) -> Result<()> {
+    if !matches!(base_name(&member.path), "_devel.tar" | "_devel.tar.xz") {
+        return each(member, content);
+    }
+    let mut copy = tempfile::tempfile().context("cannot create a temporary file")?;
+    io::copy(content, &mut copy)?;
+    let region = Region::whole(&copy)?;
+    each(
+        member,
+        &mut (&mut io::BufReader::new(region) as &mut dyn BufRead),
+    )?;
+    pipe::with(parts(region), |pipe| tarball::members(pipe, each)).map(drop)
 }
 
 /// Lends `reader` a file's decompressed content, which other threads decode ahead of it.

@@ -54,7 +54,7 @@ pub fn run(request: Request) -> Result<()> {
             }
         };
         verdict.warnings.iter().for_each(crate::report::warn);
-        verdict.require_ok()?;
+        verdict.conclude_build()?;
         report = verdict.to_string();
     }
     fs::write(&request.out, report)

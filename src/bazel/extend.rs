@@ -124,18 +124,28 @@ impl Extend {
                 path,
                 sources,
                 linked,
+            } => self.write_files(path, sources, linked),
+            Part::Headers {
+                path,
+                package,
+                folders,
             } => {
-                let mut claims: BTreeMap<String, Vec<&Path>> = BTreeMap::new();
-                for (inner, file) in sources.iter().flat_map(|source| self.files(*source)) {
-                    let path = format!("{path}/{inner}").trim_end_matches('/').to_owned();
-                    claims.entry(path).or_default().push(file);
-                }
-                claims.retain(|path, _| !linked.contains(path));
-                claims.iter().try_for_each(|(to, files)| {
-                    copy(first_if_identical(to, files)?, &self.out.join(to))
-                })
+                let sources = folders.iter().map(|path| PackagePath { package, path });
+                self.write_files(path, &Vec::from_iter(sources), &[])
             }
         }
+    }
+
+    /// Copies the files under `sources` into the folder `path`, but for the `linked` ones.
+    fn write_files(&self, path: &str, sources: &[PackagePath], linked: &[String]) -> Result<()> {
+        let mut claims: BTreeMap<String, Vec<&Path>> = BTreeMap::new();
+        for (inner, file) in sources.iter().flat_map(|source| self.files(*source)) {
+            let path = format!("{path}/{inner}").trim_end_matches('/').to_owned();
+            claims.entry(path).or_default().push(file);
+        }
+        claims.retain(|path, _| !linked.contains(path));
+        (claims.iter())
+            .try_for_each(|(to, files)| copy(first_if_identical(to, files)?, &self.out.join(to)))
     }
 }
 

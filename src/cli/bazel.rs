@@ -52,6 +52,8 @@ enum Request {
     CheckPart(bazel::check::Request),
     Forward(bazel::forward::Request),
     Tar(crate::runtime::tar::Request),
+    // From a launcher, which ends as the user's program does.
+    Launch(crate::launch::Request),
 }
 
 /// `accel-repo check` as a validation action, which must have an output.
@@ -73,31 +75,38 @@ fn check(request: Check) -> Result<()> {
     let verdict = CheckLine::try_parse_from(request.arguments)?
         .args
         .verdict()?;
-    verdict.require_ok()?;
+    verdict.conclude_build()?;
     std::fs::write(&request.out, verdict.to_string())
         .with_context(|| format!("cannot write {}", request.out.display()))
 }
 
+fn print(mut reply: Reply) -> Result<()> {
+    // Bazel prints these as they are.
+    (reply.warnings.iter_mut()).for_each(|warning| *warning = report::printable(warning));
+    report::output(serde_json::to_string(&reply)?)
+}
+
 /// An action prints no reply, since Bazel would show it.
-fn answer(request: Request, command: &[OsString]) -> Result<Option<Reply>> {
-    let no_reply = |()| None;
+fn answer(request: Request, command: &[OsString]) -> Result<ExitCode> {
     match request {
-        Request::Unpack(request) => bazel::unpack::answer(request).map(Some),
-        Request::Targets(request) => bazel::package::answer(request).map(Some),
-        Request::Hub(request) => bazel::hub::answer(request).map(Some),
-        Request::Wheels(request) => bazel::wheels::answer(request).map(Some),
-        Request::HipCompiler(request) => hip::repository::answer(request).map(Some),
-        Request::HipHost(request) => hip::host::probe(request, command).map(no_reply),
-        Request::HipCompile(request) => hip::compile::compile(request, command).map(no_reply),
-        Request::HipLink(request) => hip::link::link(request, command).map(no_reply),
-        Request::InstallWheel(request) => bazel::wheels::install::run(request).map(no_reply),
-        Request::CopyIdentical(request) => extend::copy_identical(request).map(no_reply),
-        Request::Extend(request) => extend::extend(request).map(no_reply),
-        Request::Check(request) => check(request).map(no_reply),
-        Request::CheckPart(request) => bazel::check::run(request).map(no_reply),
-        Request::Forward(request) => bazel::forward::run(request).map(no_reply),
-        Request::Tar(request) => crate::runtime::tar::run(request).map(no_reply),
+        Request::Unpack(request) => print(bazel::unpack::answer(request)?),
+        Request::Targets(request) => print(bazel::package::answer(request)?),
+        Request::Hub(request) => print(bazel::hub::answer(request)?),
+        Request::Wheels(request) => print(bazel::wheels::answer(request)?),
+        Request::HipCompiler(request) => print(hip::repository::answer(request)?),
+        Request::HipHost(request) => hip::host::probe(request, command),
+        Request::HipCompile(request) => hip::compile::compile(request, command),
+        Request::HipLink(request) => hip::link::link(request, command),
+        Request::InstallWheel(request) => bazel::wheels::install::run(request),
+        Request::CopyIdentical(request) => extend::copy_identical(request),
+        Request::Extend(request) => extend::extend(request),
+        Request::Check(request) => check(request),
+        Request::CheckPart(request) => bazel::check::run(request),
+        Request::Forward(request) => bazel::forward::run(request),
+        Request::Tar(request) => crate::runtime::tar::run(request),
+        Request::Launch(request) => return crate::launch::run(request, command),
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -120,13 +129,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ));
     }
     let request = serde_json::from_value(envelope.request).with_context(context)?;
-    if let Some(mut reply) = answer(request, &args.command)? {
-        // Bazel prints these as they are.
-        reply
-            .warnings
-            .iter_mut()
-            .for_each(|warning| *warning = report::printable(warning));
-        report::output(serde_json::to_string(&reply)?)?;
-    }
-    Ok(ExitCode::SUCCESS)
+    answer(request, &args.command)
 }

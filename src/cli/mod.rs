@@ -56,7 +56,9 @@ fn parsed<T: FromStr<Err = anyhow::Error>>(text: &str) -> Result<T, String> {
 
 fn run(command: Command) -> Result<ExitCode> {
     // `bazel run` starts a program in its runfiles; paths on the command line are the user's.
-    if let Some(folder) = std::env::var_os("BUILD_WORKING_DIRECTORY") {
+    if let Some(folder) = std::env::var_os("BUILD_WORKING_DIRECTORY")
+        && !matches!(command, Command::Bazel(_))
+    {
         std::env::set_current_dir(&folder)
             .with_context(|| format!("cannot enter BUILD_WORKING_DIRECTORY {folder:?}"))?;
     }

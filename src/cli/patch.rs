@@ -58,6 +58,9 @@ pub struct Args {
     /// Fail, not warn, if a symbol, library, folder or GPU target is absent
     #[arg(long)]
     strict: bool,
+    /// Say nothing of what is absent
+    #[arg(long, hide = true, conflicts_with = "strict")]
+    if_present: bool,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -93,8 +96,8 @@ pub(super) fn path_and_targets(
             "give its path before or after `--gfx TARGET`"
         ));
     };
-    let targets = gfx.iter().flat_map(|list| list.split(','));
-    Ok((path, targets.map(gpu::normalise).collect::<Result<_>>()?))
+    let lists: Result<Vec<_>> = gfx.iter().map(|list| gpu::normalise_list(list)).collect();
+    Ok((path, lists?.concat()))
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -111,8 +114,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         clear_execstack: args.clear_execstack,
         strict: args.strict,
     };
-    for warning in gpu::patch(&file, &args.out, &edits, &gfx)? {
-        report::warn(warning);
+    let warnings = gpu::patch(&file, &args.out, &edits, &gfx)?;
+    if !args.if_present {
+        warnings.iter().for_each(report::warn);
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use object::{LittleEndian as LE, U64, elf};
 
 use super::identity::Cpu;
-use super::image::{Image, Relocation, Segment, Symbol, damaged, in_file, overlap, size};
+use super::image::{Image, Relocation, Section, Segment, Symbol, damaged, in_file, overlap, size};
 use super::tables::{Tables, is_defined};
 
 /// The error for a sound file whose shape does not allow a change. It holds the reason.
@@ -81,8 +81,8 @@ impl Image {
         &self.file
     }
 
-    /// The loaded sections of that name which have bytes in the file.
-    pub fn regions(&self, name: &str) -> Result<Vec<Region>> {
+    /// The sections of one name, each with its index.
+    fn sections_named(&self, name: &str) -> Result<Vec<(usize, Section)>> {
         let sections = self.sections()?;
         let names = match self.header.e_shstrndx.get(LE) {
             elf::SHN_XINDEX => sections.first().map_or(0, |first| first.sh_link.get(LE)),
@@ -93,15 +93,29 @@ impl Image {
         };
         let names: Vec<u8> = self.read(in_file(names), "the section names")?;
         let wanted = [name.as_bytes(), &[0]].concat();
+        let has_name = |(_, section): &(usize, Section)| {
+            let own = names.get(section.sh_name.get(LE) as usize..);
+            own.is_some_and(|own| own.starts_with(&wanted))
+        };
+        Ok(sections.into_iter().enumerate().filter(has_name).collect())
+    }
+
+    /// The contents of the sections of one name, whether or not they are loaded.
+    pub fn read_sections(&self, name: &str) -> Result<Vec<Vec<u8>>> {
+        let sections = self.sections_named(name)?.into_iter();
+        sections
+            .map(|(_, section)| self.read(in_file(&section), name))
+            .collect()
+    }
+
+    /// The loaded sections of that name which have bytes in the file.
+    pub fn regions(&self, name: &str) -> Result<Vec<Region>> {
         let mut regions = Vec::new();
-        for (index, section) in sections.iter().enumerate() {
-            let own_name = names.get(section.sh_name.get(LE) as usize..);
+        for (index, section) in &self.sections_named(name)? {
+            let index = *index;
             let is_loaded = section.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0;
             let (bytes, address) = (in_file(section), section.sh_addr.get(LE));
-            if own_name.is_some_and(|own| own.starts_with(&wanted))
-                && is_loaded
-                && !bytes.is_empty()
-            {
+            if is_loaded && !bytes.is_empty() {
                 let (offset, size) = (bytes.start, bytes.end - bytes.start);
                 ensure!(
                     self.locate(address, size, name)? == bytes,

@@ -74,8 +74,11 @@ impl Stub {
     fn build(&self, filter: Option<&str>) -> Result<Vec<u8>> {
         let cpu = Cpu::from_machine(self.machine)
             .with_context(|| format!("ELF machine {} is not x86_64 or aarch64", self.machine))?;
-        let redirected = (self.redirect.iter())
-            .flat_map(|redirect| [&redirect.symbol, &redirect.name, &redirect.target]);
+        let redirected = (self.redirect.iter()).flat_map(|redirect| {
+            [&redirect.symbol, &redirect.name]
+                .into_iter()
+                .chain(&redirect.targets)
+        });
         for name in self.needed.iter().chain([&self.soname]).chain(redirected) {
             let is_valid = (1..4096).contains(&name.len()) && !name.contains('\0');
             ensure!(is_valid, "`{name}` is not a valid name");

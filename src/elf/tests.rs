@@ -115,7 +115,7 @@ fn a_redirect_catches_only_absolute_paths_with_that_name() {
                 symbol: "redirected".into(),
                 replaces: Replaces::Fopen,
                 name: "gpu.ids".into(),
-                target: "../share/gpu.ids".into(),
+                targets: vec!["../share/gpu.ids".into()],
             }),
             ..Stub::default()
         };
@@ -150,9 +150,11 @@ fn a_redirect_puts_its_folder_first_in_one_variable() {
             soname: "libsearch.so".into(),
             redirect: Some(Redirect {
                 symbol: "redirected".into(),
-                replaces: Replaces::Getenv,
+                replaces: Replaces::Getenv {
+                    is_search_path: true,
+                },
                 name: "SEARCH".into(),
-                target: "../include".into(),
+                targets: vec!["../include".into()],
             }),
             ..Stub::default()
         };

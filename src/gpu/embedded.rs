@@ -17,6 +17,8 @@ use crate::elf::{Image, Pointer, Region, Tables, Unsupported};
 
 const BUNDLES: &str = ".hip_fatbin";
 const RECORDS: &str = ".hipFatBinSegment";
+const PACK_REFERENCE: &str = ".rocm_kpack_ref";
+pub const ANY_GPU: &str = "@GFXARCH@";
 /// A record is a magic, a version, the pointer and eight unused bytes.
 const RECORD_SIZE: usize = 24;
 const RECORD_MAGIC: &[u8] = b"FPIH";
@@ -106,6 +108,19 @@ pub fn embedded_targets(image: &Image, gpus: &[String]) -> Result<BTreeSet<Strin
         }
     }
     Ok(targets)
+}
+
+/// The packs that kpack has moved a file's code to, relative to its folder. In a name, [`ANY_GPU`]
+/// stands for the GPU.
+pub fn packs(image: &Image) -> Result<Vec<String>> {
+    let mut packs = Vec::new();
+    for bytes in image.read_sections(PACK_REFERENCE)? {
+        // The section is MessagePack, in which a string is stored as it is.
+        let path = regex_lite::Regex::new(r"(\.\./)*\.kpack/[\w@.+-]+?\.kpack")?;
+        let text = String::from_utf8_lossy(&bytes);
+        packs.extend(path.find_iter(&text).map(|found| found.as_str().to_owned()));
+    }
+    Ok(packs)
 }
 
 /// The section that holds a file's bundles; `None` if the file has no GPU code of its own.

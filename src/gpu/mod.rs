@@ -12,11 +12,13 @@ mod target;
 mod thin;
 
 pub use choice::{can_load, substitute};
-pub use embedded::embedded_targets;
+pub use embedded::{ANY_GPU, embedded_targets, packs};
 pub use prune::patch;
 pub use sniff::Sniffer;
 pub use survey::{Form, Share, Survey, survey};
-pub use target::{KNOWN, is_named_for_other, keeps, normalise, serves, target_of};
+pub use target::{
+    KNOWN, is_named_for_other, keeps, normalise, normalise_list, serves, target_of, version,
+};
 pub use thin::Pruner;
 
 #[cfg(test)]

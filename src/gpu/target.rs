@@ -20,6 +20,8 @@ const SHARED_EXTENSIONS: &[&str] = &[
     "hpp", "html", "hxx", "inc", "inl", "ipp", "ll", "md", "py", "pyc", "pyi", "rst", "s",
 ];
 const SHARED_FOLDERS: &[&str] = &["bitcode", "cmake", "doc", "include", "lintian", "man"];
+/// MIOpen's default model, which it loads on every GPU that has none of its own.
+const SHARED_FILES: &[&str] = &["gfx908.tn.model", "gfx908_metadata.tn.model"];
 
 /// The lower-case name of a known target. The error lists the known ones.
 pub fn normalise(target: &str) -> Result<String> {
@@ -35,6 +37,19 @@ pub fn normalise(target: &str) -> Result<String> {
         format!("`{target}` is not a known GPU target"),
         format!("{guess}the known targets are {}", KNOWN.join(", ")),
     ))
+}
+
+/// The targets of a list with commas.
+pub fn normalise_list(list: &str) -> Result<Vec<String>> {
+    list.split(',').map(normalise).collect()
+}
+
+/// The major version, the minor version and the stepping of a known target: 9, 0 and 10 for gfx90a.
+pub fn version(target: &str) -> [u64; 3] {
+    let digits = target.trim_start_matches("gfx");
+    let (major, rest) = digits.split_at(digits.len().saturating_sub(2));
+    let rest = u64::from_str_radix(rest, 16).unwrap_or_default();
+    [major.parse().unwrap_or_default(), rest / 16, rest % 16]
 }
 
 /// Whether a file is shared, or belongs to one of the `chosen` targets. None chosen keeps all.
@@ -74,6 +89,7 @@ fn targets(path: &str) -> Vec<&str> {
     let folders = path[..path.len() - name.len()].split('/');
     let extension = name.rsplit_once('.').unwrap_or_default().1.to_lowercase();
     if SHARED_EXTENSIONS.contains(&extension.as_str())
+        || SHARED_FILES.contains(&name)
         || folders.clone().any(|one| SHARED_FOLDERS.contains(&one))
     {
         return Vec::new();
@@ -116,7 +132,7 @@ mod tests {
             ("share/miopen/db/gfx942e4.HIP.fdb.txt", "gfx942"),
             ("share/miopen/db/gfx90878.db", "gfx908"),
             ("share/miopen/db/gfx1030_36.db", "gfx1030"),
-            ("share/miopen/db/gfx908.tn.model", "gfx908"),
+            ("share/miopen/db/gfx90a.tn.model", "gfx90a"),
             (".kpack/blas_lib_gfx1201.kpack", "gfx1201"),
             ("lib/extop_gfx1390.co", "gfx1390"),
         ] {

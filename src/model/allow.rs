@@ -20,6 +20,7 @@ pub enum FindingKind {
     MissingVersion,
     MissingSymbol,
     MissingKernels,
+    MissingHeader,
     EscapingPath,
     HostTooOld,
     CannotDlopen,

@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::contents::stem;
+use super::contents::{Contents, Library, stem};
 use super::is_default;
 use super::manifest::names;
 use super::manifest::targets::is_plain_name;
@@ -19,8 +19,13 @@ pub struct Rules {
     pub define: Vec<Define>,
     /// The stems of libraries that ask for an executable stack by mistake. glibc 2.41 refuses to open those.
     pub clear_execstack: Vec<String>,
-    pub search_path: Vec<SearchPath>,
+    /// How the stems start of the libraries that only tests use.
+    pub for_tests: Vec<String>,
+    pub variable: Vec<Variable>,
+    pub toolchain_headers: Vec<ToolchainHeaders>,
+    pub includes: Vec<Includes>,
     pub optional_host: Vec<OptionalHost>,
+    pub optional_kernels: Vec<OptionalKernels>,
 }
 
 /// A library that a plugin links, and that only some hosts have. Elsewhere the plugin fails to open,
@@ -38,16 +43,68 @@ pub struct OptionalHost {
     pub purpose: String,
 }
 
-/// A folder of the runtime that libraries find only through a search path in the environment.
+/// A library that its vendor builds for few GPUs, and that programs link whether or not they use it.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct SearchPath {
-    /// The stems of the libraries that read the variable.
+pub struct OptionalKernels {
+    /// The library's [`stem`].
+    pub by: String,
+    /// The GPUs for which it may have no kernels; none stands for all.
+    #[serde(default)]
+    pub gpus: Vec<String>,
+}
+
+/// Folders of the runtime that libraries find only through a variable. If the runtime has none of
+/// them, the rule does nothing.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Variable {
+    /// The stems of the libraries that read it.
     pub by: Vec<String>,
-    pub variable: String,
-    pub folder: String,
-    /// The `to` of the data in that folder. Without that data the rule does nothing.
-    pub data: String,
+    pub name: String,
+    pub folders: Vec<String>,
+    /// The process's own value follows the folders, and does not replace them.
+    #[serde(default)]
+    pub is_search_path: bool,
+}
+
+/// Headers of a compiler or of a C or C++ library, which no folder's name tells from others.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolchainHeaders {
+    /// The stems of the libraries that compile with them.
+    pub by: Vec<String>,
+    /// The package's name, with a `*` for any version in it.
+    pub package: String,
+    /// Its folders, in which `*` stands for that version.
+    pub from: Vec<String>,
+    /// Where they go in the runtime.
+    pub to: String,
+}
+
+impl ToolchainHeaders {
+    /// The version in a package's name, if the rule is for that package.
+    pub fn version_in<'n>(&self, package: &'n str) -> Option<&'n str> {
+        let (start, end) = self.package.split_once('*').unwrap_or((&self.package, ""));
+        let version = package.strip_prefix(start)?.strip_suffix(end)?;
+        version
+            .bytes()
+            .all(|byte| byte.is_ascii_digit())
+            .then_some(version)
+    }
+}
+
+/// A header that some of a library's kernels include, when it compiles them at run time.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Includes {
+    /// The library's [`stem`].
+    pub by: String,
+    /// Its path in the runtime.
+    pub header: String,
+    /// Which kernels those are.
+    pub purpose: String,
+    pub remedy: String,
 }
 
 /// A macro that an SDK's headers do not compile without.
@@ -100,6 +157,22 @@ pub struct Data {
 impl Rules {
     pub fn optional_host_of(&self, plugin: &str) -> impl Iterator<Item = &OptionalHost> {
         (self.optional_host.iter()).filter(move |rule| rule.by == stem(plugin))
+    }
+
+    /// Whether the kernels of a library may be lacking for a GPU.
+    pub fn are_kernels_optional(&self, library: &str, gpu: &str) -> bool {
+        let mut rules = (self.optional_kernels.iter()).filter(|rule| rule.by == stem(library));
+        rules.any(|rule| rule.gpus.is_empty() || rule.gpus.iter().any(|known| known == gpu))
+    }
+
+    /// Whether an artifact has libraries, and only such as tests use.
+    pub fn is_only_for_tests(&self, contents: &Contents) -> bool {
+        let is_for_tests = |library: &Library| {
+            self.for_tests
+                .iter()
+                .any(|start| library.soname.starts_with(start))
+        };
+        !contents.libraries.is_empty() && contents.libraries.iter().all(is_for_tests)
     }
 
     /// Adds rules. One for a place in the runtime that has a rule already extends that rule.

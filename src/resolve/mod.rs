@@ -19,6 +19,7 @@ mod sources;
 mod stage;
 pub mod starter;
 mod suppliers;
+mod undeclared;
 mod unmatched;
 mod wheels;
 pub mod why;

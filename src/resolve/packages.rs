@@ -1,6 +1,6 @@
 //! Solves the manifest's packages, keeping the last lock's pins.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 
@@ -8,6 +8,7 @@ use super::apt::{self, Catalog, FailedSource, Request};
 use super::diff::Causes;
 use super::progress::Bar;
 use super::sources::{self, Keys, is_under};
+use super::undeclared::{self, ForCompiler};
 use super::{Stage, Update, unmatched};
 use crate::apt::relation::parse_list;
 use crate::apt::release::Checksum;
@@ -48,6 +49,7 @@ pub fn resolve(
     stage: &Stage,
     release: Option<&dyn Release>,
     avoided: &[MirrorId],
+    for_compiler: &ForCompiler,
 ) -> Result<Solution> {
     let manifest = stage.manifest;
     let brings_packages = release.is_some() && sdk::of(manifest).is_some_and(Sdk::brings_packages);
@@ -57,7 +59,8 @@ pub fn resolve(
     let offered = open(stage, release, avoided)?;
     let (mut packages, mut notes) = (Vec::new(), Notes::default());
     for arch in &manifest.arches {
-        packages.extend(offered.solve(stage, release, arch, &mut notes)?);
+        let more = for_compiler.get(arch).cloned().unwrap_or_default();
+        packages.extend(offered.solve(stage, release, arch, more, &mut notes)?);
     }
     find_sha256_hashes(stage, &mut packages)?;
     unmatched::warn_of_unknown_names(manifest, &offered.catalog, &packages);
@@ -115,11 +118,13 @@ match (release, error.downcast_ref()) {
 }
 
 impl Offered {
+    /// `for_compiler` are further packages to lock for the build only.
     pub fn solve(
         &self,
         stage: &Stage,
         release: Option<&dyn Release>,
         arch: &str,
+        for_compiler: BTreeSet<String>,
         notes: &mut Notes,
     ) -> Result<Vec<Artifact>> {
         let Self {
@@ -135,7 +140,7 @@ impl Offered {
             sources,
             arch,
         }
-        .solve(release, notes)
+        .solve(release, for_compiler, notes)
     }
 }
 
@@ -192,7 +197,86 @@ impl Index for Solver<'_> {
 }
 
 impl Solver<'_> {
-    fn solve(&self, release: Option<&dyn Release>, notes: &mut Notes) -> Result<Vec<Artifact>> {
+    /// Solves again for as long as a solution turns out to need packages that nothing declares.
+    fn solve(
+        &self,
+        release: Option<&dyn Release>,
+        mut for_compiler: BTreeSet<String>,
+        notes: &mut Notes,
+    ) -> Result<Vec<Artifact>> {
+        let exclusions = Selection {
+            exclude: self.stage.manifest.exclude.clone(),
+            ..Selection::default()
+        };
+        let is_offered = |name: &str| self.versions(name).is_ok_and(|all| !all.is_empty());
+        let mut more = BTreeSet::new();
+        if self.stage.manifest.asks_for_simulator() {
+            let roots = self.roots_in(
+                release,
+                std::slice::from_ref(&sdk::device().simulator.package),
+            )?;
+            let names = roots
+                .into_iter()
+                .flat_map(|root| root.alternatives)
+                .map(|relation| relation.name);
+            more.extend(names.filter(|name| is_offered(name)));
+        }
+        loop {
+            let mut solved = self.solve_with(release, &more, &for_compiler, notes)?;
+            let mut is_whole = true;
+            let names: BTreeSet<String> =
+                solved.iter().map(|package| package.name.clone()).collect();
+            for package in &mut solved {
+                for entry in release.map_or(Vec::new(), |release| release.undeclared(&package.name))
+                {
+                    let needed = entry
+                        .split('|')
+                        .map(str::trim)
+                        .find(|name| is_offered(name));
+                    match needed.filter(|name| !exclusions.excludes(name)) {
+                        Some(name) if names.contains(name) => package.depends.push(name.into()),
+                        Some(name) => is_whole &= !more.insert(name.to_owned()),
+                        None => {}
+                    }
+                }
+                package.depends.sort();
+                package.depends.dedup();
+            }
+            if sdk::asks_for_compiler(self.stage.manifest) {
+                for name in undeclared::of_last_lock(&self.stage.previous.lock, self.arch, &solved)
+                {
+                    if !names.contains(&name) && is_offered(&name) && !exclusions.excludes(&name) {
+                        is_whole &= !for_compiler.insert(name);
+                    }
+                }
+            }
+            if is_whole {
+                return Ok(solved);
+            }
+        }
+    }
+
+    /// The roots that a release makes of some packages' names.
+    fn roots_in(&self, release: Option<&dyn Release>, names: &[String]) -> Result<Vec<Dependency>> {
+        let mut selection = Selection {
+            roots: names
+                .iter()
+                .map(|name| Relation::any(name).into())
+                .collect(),
+            ..Selection::default()
+        };
+        release.map_or(Ok(()), |release| release.select(self, &mut selection))?;
+        Ok(selection.roots)
+    }
+
+    /// `more` and `for_compiler` are packages to lock that are not roots.
+    fn solve_with(
+        &self,
+        release: Option<&dyn Release>,
+        more: &BTreeSet<String>,
+        for_compiler: &BTreeSet<String>,
+        notes: &mut Notes,
+    ) -> Result<Vec<Artifact>> {
         let mut selection = Selection {
             exclude: self.stage.manifest.exclude.clone(),
             ..Selection::default()
@@ -206,6 +290,7 @@ impl Solver<'_> {
             (release.select(self, &mut selection))
                 .with_context(|| format!("cannot lock {} on {}", release.title(), self.arch))?;
         }
+        selection.also.extend(more.iter().cloned());
         let mut request = Request {
             arch: self.arch.into(),
             roots: selection.roots.clone(),
@@ -217,7 +302,8 @@ impl Solver<'_> {
             .roots
             .extend(selection.also.iter().map(|name| Relation::any(name).into()));
         let compiler = self.add_compiler(release, &mut request)?;
-        let for_compiler = compiler.iter().flat_map(|(_, names)| names);
+        (request.roots).extend(for_compiler.iter().map(|name| Relation::any(name).into()));
+        let for_compiler = (compiler.iter().flat_map(|(_, names)| names)).chain(for_compiler);
         let mut unasked: HashSet<&String> = selection.also.iter().chain(for_compiler).collect();
         for relation in selection.roots.iter().flat_map(|root| &root.alternatives) {
             unasked.remove(&relation.name);
@@ -262,17 +348,13 @@ impl Solver<'_> {
         let offered = self.names();
         let kind = CompilerPackages::find(kinds, &offered)
             .with_context(|| format!("cannot lock the compiler on {}", self.arch))?;
-        let mut selection = Selection {
-            roots: (kind.asked.iter().map(|name| Relation::any(name).into())).collect(),
-            ..Selection::default()
-        };
-        release.map_or(Ok(()), |release| release.select(self, &mut selection))?;
+        let roots = self.roots_in(release, &kind.asked)?;
         let without = self.solve_with_pins(request.clone())?.into_iter();
         let without = without.map(|package| package.name).collect();
         request.exclude.extend(kind.exclusions(&offered, &without));
-        let relations = selection.roots.iter().flat_map(|root| &root.alternatives);
+        let relations = roots.iter().flat_map(|root| &root.alternatives);
         let names = relations.map(|relation| relation.name.clone()).collect();
-        request.roots.extend(selection.roots);
+        request.roots.extend(roots);
         Ok(Some((kind, names)))
     }
 

@@ -1,7 +1,8 @@
 //! The lock stage's last look at a scanned lock: mistakes in the manifest that only the scan shows.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use crate::model::contents::stem;
 use crate::model::{Artifact, Kind, Lock};
 use crate::net::Client;
 use crate::path::below;
@@ -31,6 +32,9 @@ pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
             })?;
         }
     }
+    if manifest.asks_for_simulator() && lock.is_scanned() {
+        require_simulator(lock)?;
+    }
     let was_listed = |entry| {
         old.manifest
             .as_ref()
@@ -49,6 +53,24 @@ pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
         }
     }
     review::warnings(lock, &rules).iter().for_each(report::warn);
+    Ok(())
+}
+
+fn require_simulator(lock: &Lock) -> Result<()> {
+    let sdk::Simulator {
+        package, library, ..
+    } = &sdk::device().simulator;
+    let scanned = lock.suppliers().flat_map(|artifact| &artifact.contents);
+    let mut libraries = scanned.flat_map(|contents| &contents.libraries);
+    ensure!(
+        libraries.any(|found| stem(&found.soname) == library),
+        with_hint(
+            format!(
+                "`simulator = true`, but no source has `{package}`, and nothing locked has {library}"
+            ),
+            "use ROCm 7.14 or later, give the simulator as an [[archive]], or remove `simulator`",
+        )
+    );
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::diff::Causes;
 use super::packages::{self, MirrorId, Notes, Solution};
+use super::undeclared::{self, ForCompiler};
 use super::{Previous, Update, review, scan, sources, suppliers, unmatched, wheels};
 use crate::model::{Lock, Manifest};
 use crate::net::{Client, FailedDownload};
@@ -37,9 +38,9 @@ impl Stage<'_> {
     /// The next lock, and why the pins that nobody asked to move did so.
     pub fn run(&self) -> Result<(Lock, Causes)> {
         let mut avoided: Vec<MirrorId> = Vec::new();
-        let mut first_error = None;
+        let (mut first_error, mut for_compiler) = (None, ForCompiler::new());
         loop {
-            let (mut lock, notes) = match self.pin(&avoided) {
+            let (mut lock, notes) = match self.pin(&avoided, &for_compiler) {
                 Ok(pinned) => pinned,
                 Err(error) => return Err(first_error.unwrap_or(error)),
             };
@@ -49,6 +50,9 @@ impl Stage<'_> {
                 Ok(())
             };
             let Err(error) = scanned else {
+                if self.scan && undeclared::find(self, &lock, &mut for_compiler)? {
+                    continue;
+                }
                 for mirror in avoided {
                     report::warn(format_args!(
                         "skipping the mirror {}: its index lists packages that cannot be downloaded",
@@ -72,12 +76,12 @@ impl Stage<'_> {
     }
 
     /// The next lock before its scan.
-    fn pin(&self, avoided: &[MirrorId]) -> Result<(Lock, Notes)> {
+    fn pin(&self, avoided: &[MirrorId], for_compiler: &ForCompiler) -> Result<(Lock, Notes)> {
         let old = &self.previous.lock;
-        let (mut lock, notes) = match self.keeps_every_pin() {
+        let (mut lock, notes) = match self.keeps_every_pin() && for_compiler.is_empty() {
             true if old.manifest.as_ref() != Some(self.manifest) => (old.clone(), Notes::default()),
             // With nothing to change, the sources are read only to learn of republished packages.
-            true => self.resolve(avoided).or_else(|error| {
+            true => self.resolve(avoided, for_compiler).or_else(|error| {
                 if !is_kind(&error, ErrorKind::Unreachable) {
                     return Err(error);
                 }
@@ -87,7 +91,7 @@ impl Stage<'_> {
                 ));
                 Ok((old.clone(), Notes::default()))
             })?,
-            false => self.resolve(avoided)?,
+            false => self.resolve(avoided, for_compiler)?,
         };
         // Mistakes come to light before the long download.
         self.match_tables(&mut lock)?;
@@ -100,6 +104,7 @@ impl Stage<'_> {
         let asks_the_same = |locked: &Manifest| {
             locked.pin_inputs() == self.manifest.pin_inputs()
                 && sdk::asks_for_compiler(locked) == sdk::asks_for_compiler(self.manifest)
+                && locked.asks_for_simulator() == self.manifest.asks_for_simulator()
                 && sdk_key(locked, Sdk::selection_key) == sdk_key(self.manifest, Sdk::selection_key)
         };
         *self.update == Update::Nothing
@@ -134,7 +139,7 @@ impl Stage<'_> {
             .transpose()
     }
 
-    fn resolve(&self, avoided: &[MirrorId]) -> Result<(Lock, Notes)> {
+    fn resolve(&self, avoided: &[MirrorId], for_compiler: &ForCompiler) -> Result<(Lock, Notes)> {
         let (manifest, old, sdk) = (self.manifest, &self.previous.lock, sdk::of(self.manifest));
         if manifest.packages.is_empty()
             && manifest.wheels.is_empty()
@@ -152,7 +157,7 @@ impl Stage<'_> {
             packages,
             keys,
             notes,
-        } = packages::resolve(self, release.as_deref(), avoided)?;
+        } = packages::resolve(self, release.as_deref(), avoided, for_compiler)?;
         let mut lock = Lock {
             artifacts: packages,
             keys,

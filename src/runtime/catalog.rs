@@ -70,6 +70,14 @@ impl<'a> Catalog<'a> {
             .filter(|(package, _)| package.root);
         let roots = roots.map(|(package, _)| package.name.as_str()).collect();
         catalog.wanted = catalog.follow_depends(roots, |_, contents| contents.meta);
+        if lock
+            .manifest
+            .as_ref()
+            .is_some_and(Manifest::asks_for_simulator)
+        {
+            let packages = &catalog.packages;
+            (catalog.wanted).retain(|name| !rules.is_only_for_tests(packages[name].1));
+        }
         catalog.index_libraries(&Host::of(&catalog.settings));
         Some(catalog)
     }

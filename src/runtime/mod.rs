@@ -13,4 +13,4 @@ pub mod scan;
 pub mod tar;
 
 pub use catalog::{Catalog, PackagePath};
-pub use plan::{Part, Plan, in_lib};
+pub use plan::{GENERATED_PREFIX, Part, Plan, in_lib};

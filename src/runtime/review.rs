@@ -131,7 +131,7 @@ fn newer_glibc(arch: &str, parts: &[&Part]) -> Option<String> {
     let (path, demands) = linked(parts).max_by_key(|(_, demands)| demands.glibc_minor)?;
     let own = own_glibc_minor().filter(|_| Arch::named(arch).wheel == std::env::consts::ARCH)?;
     (demands.glibc_minor > own).then(|| format!(
-"the runtime needs glibc 2.{} (for `{path}`), and this machine has 2.{own}; it builds here, but loads only on a newer system",
+"the runtime needs glibc 2.{} (for `{path}`), and this machine has 2.{own}; it builds here, but loads only on a newer system, or under `--run_under` with the hub's `:run`",
 demands.glibc_minor
 ))
 }

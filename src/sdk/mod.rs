@@ -1,7 +1,7 @@
 //! What is particular to each SDK: a release's sources, and what its libraries open and read.
 //! The rest of the crate reaches an SDK only through this file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -11,11 +11,12 @@ use serde_json::Value;
 use crate::model::manifest::targets::Runtime;
 use crate::model::manifest::wheels::{WheelTable, no_source};
 use crate::model::manifest::{AptSource, SDK_COUNT, SdkTable};
-use crate::model::{Lock, LockedRelease, Manifest, Rules};
+use crate::model::{Artifact, Lock, LockedRelease, Manifest, Rules};
 use crate::net::Client;
 use crate::wheel::built_for::BuiltFor;
 
 pub mod compiler;
+mod device;
 pub mod known;
 pub mod neuron;
 pub mod release;
@@ -23,6 +24,7 @@ pub mod rocm;
 pub mod ubuntu;
 
 use compiler::CompilerPackages;
+pub use device::{Call, Device, Simulator};
 use release::Release;
 
 const TABLES: [&str; SDK_COUNT] = [include_str!("rocm.toml"), include_str!("neuron.toml")];
@@ -81,6 +83,19 @@ pub fn asks_for_compiler(manifest: &Manifest) -> bool {
     of(manifest).is_some_and(|sdk| !sdk.compiler().is_empty())
 }
 
+/// Where the device compiler's programs get their libraries.
+#[derive(Default)]
+pub struct CompilerLibraries {
+    pub packages: Vec<String>,
+    /// The names that no package has.
+    pub missing: BTreeSet<String>,
+}
+
+/// Takes the scanned packages of one arch.
+pub fn compiler_libraries(packages: &[&Artifact]) -> CompilerLibraries {
+    rocm::compiler::plan::Plan::new(packages).libraries
+}
+
 /// Checks the manifest's SDK table, and gives it one spelling.
 pub fn normalise(manifest: &mut Manifest) -> Result<()> {
     if let Some(table) = manifest.sdk() {
@@ -133,6 +148,7 @@ pub fn short_names(lock: &Lock) -> BTreeMap<String, String> {
 struct Table {
     publisher: Publisher,
     runtime: Rules,
+    device: Option<Device>,
 }
 
 #[derive(Deserialize)]
@@ -156,11 +172,28 @@ pub fn rules(runtime: &Runtime) -> Rules {
         all.define.extend_from_slice(&runtime.define);
         all.clear_execstack
             .extend_from_slice(&runtime.clear_execstack);
-        all.search_path.extend_from_slice(&runtime.search_path);
+        all.for_tests.extend_from_slice(&runtime.for_tests);
+        all.variable.extend_from_slice(&runtime.variable);
+        all.toolchain_headers
+            .extend_from_slice(&runtime.toolchain_headers);
+        all.includes.extend_from_slice(&runtime.includes);
+        all.optional_kernels
+            .extend_from_slice(&runtime.optional_kernels);
         all.optional_host.extend_from_slice(&runtime.optional_host);
     }
     all.extend(&runtime.dlopen, &runtime.data);
     all
+}
+
+/// The rules for a lock, with those of its manifest.
+pub fn rules_of(lock: &Lock) -> Rules {
+    rules(&lock.manifest.clone().unwrap_or_default().runtime)
+}
+
+/// The one kind of device that there is a mock of.
+pub fn device() -> &'static Device {
+    let mut devices = PARSED.iter().flat_map(|table| &table.device);
+    devices.next().expect("the embedded tables are valid")
 }
 
 /// The SDK publisher that a word of a repository's URL stands for.

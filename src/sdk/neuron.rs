@@ -290,7 +290,11 @@ impl Release for NeuronRelease {
         }
     }
 
-    fn select(&self, index: &dyn Index, selection: &mut Selection) -> Result<()> {
+    fn undeclared(&self, package: &str) -> Vec<String> {
+        FACTS.undeclared.get(package).cloned().unwrap_or_default()
+    }
+
+    fn select(&self, _index: &dyn Index, selection: &mut Selection) -> Result<()> {
         let mut roots = std::mem::take(&mut selection.roots);
         let companions = (FACTS.companions.iter()).filter(|name| self.version_of(name).is_some());
         for name in companions.chain([&FACTS.runtime]).chain(&FACTS.system) {
@@ -298,15 +302,6 @@ impl Release for NeuronRelease {
                 .any(|relation| relation.name == *name);
             if !is_named && !selection.excludes(name) {
                 roots.push(Relation::any(name).into());
-            }
-        }
-        let names = roots.iter().flat_map(|root| &root.alternatives);
-        for needed in names
-            .filter_map(|root| FACTS.undeclared.get(&root.name))
-            .flatten()
-        {
-            if !selection.excludes(needed) && !index.versions(needed)?.is_empty() {
-                selection.also.push(needed.clone());
             }
         }
         for root in roots {

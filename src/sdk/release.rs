@@ -71,6 +71,10 @@ pub trait Release {
     fn select(&self, _index: &dyn Index, _selection: &mut Selection) -> Result<()> {
         Ok(())
     }
+    /// What a package needs and does not declare. Each entry has the names that it may go by, with `|` between.
+    fn undeclared(&self, _package: &str) -> Vec<String> {
+        Vec::new()
+    }
     /// What a manifest should list to get a package's libraries. `None` if it should not ask for it.
     fn root_for(&self, package: &str) -> Option<String> {
         Some(package.into())

@@ -50,12 +50,12 @@ need_jax_wheels() {
 }
 
 need_test_tools() {
-  need_debian binutils-aarch64-linux-gnu bzip2 debian-archive-keyring dpkg-dev elfutils g++ gcc-aarch64-linux-gnu \
-    gpg gpg-agent gpgv libarchive-tools libc6-dev-arm64-cross lld llvm mold openssl qemu-user time umoci unzip xz-utils zstd
+  need_debian binutils-aarch64-linux-gnu bubblewrap bzip2 debian-archive-keyring dpkg-dev elfutils g++ gcc-aarch64-linux-gnu \
+    gpg gpg-agent gpgv libarchive-tools libc6-dev-arm64-cross lld llvm mold openssl python3 qemu-user strace time umoci unzip xz-utils zstd
   once micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/tools" -c conda-forge \
     actionlint buildifier patchelf=0.19 shellcheck
   need_jax_wheels
-  once "$CACHE/venv/bin/pip" -q install cyclonedx-python-lib jsonschema mypy==2.5.0 pytest pytest-xdist ruff==0.17.8
+  once "$CACHE/venv/bin/pip" -q install clang-format==21.1.8 cyclonedx-python-lib jsonschema mypy==2.5.0 pytest pytest-xdist ruff==0.17.8
 }
 
 [ "${1:-}" = minimal ] || need_test_tools

@@ -18,6 +18,7 @@ use crate::text::{nearest, quoted};
 
 mod closures;
 mod labels;
+mod launchers;
 mod packages;
 mod parts;
 mod runtime;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::runtime::Writer;
 use crate::bazel::build_file::{Target, Value};
-use crate::bazel::package::{data_programs_target, data_target};
+use crate::bazel::package::{data_programs_target, data_target, default_target};
 use crate::path::base_name;
 use crate::runtime::{PackagePath, Part};
 
@@ -68,6 +68,19 @@ impl Writer<'_> {
                 (
                     target.attr("path", path.as_str()).attr("roots", vec![file]),
                     Vec::new(),
+                )
+            }
+            Part::Headers {
+                path,
+                package,
+                folders,
+            } => {
+                let srcs =
+                    vec![(self.labels).in_package(package, self.arch, &default_target("files"))];
+                let target = rule("bundle_files").attr("srcs", srcs.clone());
+                (
+                    target.attr("path", *path).attr("roots", folders.clone()),
+                    srcs,
                 )
             }
             Part::Data {

@@ -21,7 +21,7 @@ pub const FIXED_NAMES: [&str; 4] = ["check", "headers", "runtime", "runtime.dir"
 /// The packages' files that the runtime lacks, from which `runtime_bundle` may add.
 pub const OPTIONAL_FILES: &str = "_optional";
 
-const LOCK_COPY: &str = "_lock.json";
+pub const LOCK_COPY: &str = "_lock.json";
 /// How many folders deep a linked program may be and still find the runtime.
 const MAX_PROGRAM_DEPTH: usize = 12;
 /// From this size on, a download takes seconds to unpack.
@@ -154,17 +154,17 @@ impl Writer<'_> {
             );
             base_headers = ":_shared_headers";
         }
+        let share = |key: &str| match closures.parts.get(key) {
+            Some(_) => format!(":_runtime/{key}"),
+            None => ":runtime".to_owned(),
+        };
         let bundle_of = |key: &str, targets: &mut Vec<Target>| {
-            let Some(closure) = closures.parts.get(key) else {
-                return ":runtime".to_owned();
-            };
-            let name = format!("_runtime/{key}");
-            let deps = BTreeSet::from_iter(base.iter().chain([closure]).cloned());
-            targets.push(
-                self.bundle(&name, Vec::from_iter(deps))
-                    .attr("is_partial", per_library),
-            );
-            format!(":{name}")
+            if let Some(closure) = closures.parts.get(key) {
+                let deps = BTreeSet::from_iter(base.iter().chain([closure]).cloned());
+                let bundle = self.bundle(&share(key)[1..], Vec::from_iter(deps));
+                targets.push(bundle.attr("is_partial", per_library));
+            }
+            share(key)
         };
 
         let taken = BTreeSet::from_iter(
@@ -214,6 +214,12 @@ impl Writer<'_> {
                 .attr("deps", Value::list(deps.into_iter().chain(headers)));
             targets.extend([forwarded, target]);
         }
+        let mut launchers = self.launchers(share);
+        launchers.retain(|launcher| {
+            let name = launcher.name();
+            !taken.contains(name) && !self.plan.programs.contains(&format!("bin/{name}"))
+        });
+        targets.append(&mut launchers);
         Ok(targets)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Folders, Request, packages, runtime};
+use super::{Folders, Request, launchers, packages, runtime};
 use crate::bazel::build_file::Target;
 use crate::bazel::wheels;
 use crate::model::contents::stem;
@@ -86,6 +86,7 @@ impl Request {
         names.extend(
             runtime::FIXED_NAMES
                 .into_iter()
+                .chain(launchers::NAMES)
                 .chain([runtime::OPTIONAL_FILES]),
         );
         names.retain(|name| !["", "lock"].contains(name));

@@ -19,10 +19,10 @@ use super::{BLR_X16, DLADDR, Function, LDR_X16, STRCMP, STRRCHR};
 
 pub(super) const FUNCTION: Function = Function {
     imports: ["strrchr", "strcmp", "dladdr", "snprintf", "fopen64"],
-    formats: &["%.*s/%s"],
     x86_64: X86_64,
     aarch64: AARCH64,
 };
+pub(super) const FORMAT: &str = "%.*s/%s";
 const SNPRINTF: To = To::Slot(3);
 const FOPEN64: To = To::Slot(4);
 

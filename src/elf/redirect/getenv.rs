@@ -1,4 +1,4 @@
-//! The machine code of a `getenv` that puts a folder of the bundle first in one search path. In C:
+//! The machine code of a `getenv` that gives one variable folders of the runtime. In C:
 //!
 //! ```c
 //! char *redirect(const char *name) {
@@ -6,7 +6,7 @@
 //!     char *value = getenv(name), *slash, *joined;
 //!     // A caller may keep what getenv returns, so this is never freed.
 //!     if (!strcmp(name, NAME) && dladdr(NAME, &self) && (slash = strrchr(self.dli_fname, '/'))
-//!         && asprintf(&joined, value && *value ? "%.*s/%s:%s" : "%.*s/%s",
+//!         && asprintf(&joined, value && *value ? FORMATS[1] : FORMATS[0],
 //!                     slash - self.dli_fname, self.dli_fname, TARGET, value) >= 0)
 //!         value = joined;
 //!     return value;
@@ -18,12 +18,27 @@ use super::{BLR_X16, DLADDR, Function, LDR_X16, STRCMP, STRRCHR};
 
 pub(super) const FUNCTION: Function = Function {
     imports: ["strrchr", "strcmp", "dladdr", "asprintf", "getenv"],
-    formats: &["%.*s/%s", "%.*s/%s:%s"],
     x86_64: X86_64,
     aarch64: AARCH64,
 };
 const ASPRINTF: To = To::Slot(3);
 const GETENV: To = To::Slot(4);
+
+/// The formats for a variable that the process lacks, and for one that it has. Each must name every
+/// argument up to its last, if only with a precision of 0.
+pub(super) fn formats(targets: &[String], is_search_path: bool) -> Vec<String> {
+    let others = targets
+        .iter()
+        .skip(1)
+        .map(|target| format!(":%2$.*1$s/{}", target.replace('%', "%%")));
+    let folders = format!("%2$.*1$s/%3$s{}", String::from_iter(others));
+    let with_value = if is_search_path {
+        format!("{folders}:%4$s")
+    } else {
+        "%1$.0s%2$.0s%3$.0s%4$s".to_owned()
+    };
+    vec![folders, with_value]
+}
 
 /// A reference is a 32-bit displacement after the bytes given. `self` is at `rsp`.
 #[rustfmt::skip]

@@ -11,8 +11,8 @@ pub struct Redirect {
     pub symbol: String,
     pub replaces: Replaces,
     pub name: String,
-    /// Relative to the stub's own folder.
-    pub target: String,
+    /// Relative to the stub's own folder. Only a search path has more than one.
+    pub targets: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -20,15 +20,15 @@ pub enum Replaces {
     /// An absolute path whose last component is the name opens the target.
     #[default]
     Fopen,
-    /// The variable of that name, a search path, gets the target as its first folder.
-    Getenv,
+    /// The variable of that name has the targets as its value. Where the process has its own value,
+    /// that follows them in a search path, and replaces them in any other variable.
+    Getenv { is_search_path: bool },
 }
 
 /// One function's machine code, for each CPU in two parts.
 struct Function {
     /// The functions that it calls, in the order of their slots in the global offset table.
     imports: [&'static str; 5],
-    formats: &'static [&'static str],
     x86_64: [&'static [(&'static [u8], To)]; 2],
     aarch64: [&'static [(u32, To)]; 2],
 }
@@ -66,7 +66,7 @@ impl Redirect {
     fn function(&self) -> &'static Function {
         match self.replaces {
             Replaces::Fopen => &fopen::FUNCTION,
-            Replaces::Getenv => &getenv::FUNCTION,
+            Replaces::Getenv { .. } => &getenv::FUNCTION,
         }
     }
 
@@ -74,10 +74,16 @@ impl Redirect {
         self.function().imports
     }
 
-    /// The first `count` of the name, the target and the formats.
+    /// The first `count` of the name, the first target and the formats.
     fn first_literals(&self, count: usize) -> Vec<u8> {
-        let formats = self.function().formats.iter().copied();
-        let all = [&*self.name, &self.target].into_iter().chain(formats);
+        let formats = match self.replaces {
+            Replaces::Fopen => vec![fopen::FORMAT.to_owned()],
+            Replaces::Getenv { is_search_path } => getenv::formats(&self.targets, is_search_path),
+        };
+        let target = self.targets.first().map_or("", String::as_str);
+        let all = [&*self.name, target]
+            .into_iter()
+            .chain(formats.iter().map(String::as_str));
         all.take(count).flat_map(literal).collect()
     }
 

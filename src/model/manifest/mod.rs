@@ -198,6 +198,10 @@ impl Manifest {
         }
     }
 
+    pub fn asks_for_simulator(&self) -> bool {
+        self.rocm.as_ref().is_some_and(|table| table.simulator)
+    }
+
     /// Whether an SDK's release implies sources.
     pub fn has_release(&self) -> bool {
         self.sdk().is_some_and(|table| table.release().is_some())

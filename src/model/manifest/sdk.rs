@@ -54,6 +54,9 @@ pub struct Rocm {
     /// Whether to lock the HIP compiler too.
     #[serde(skip_serializing_if = "is_default")]
     pub compiler: bool,
+    /// Whether to lock AMD's simulator too, for tests.
+    #[serde(skip_serializing_if = "is_default")]
+    pub simulator: bool,
     /// The version of AMD's graphics repository.
     #[serde(skip_serializing_if = "is_default")]
     pub graphics: Option<String>,

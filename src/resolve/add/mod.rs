@@ -82,6 +82,27 @@ pub fn find(stage: &Stage, paths: &[PathBuf]) -> Result<Found> {
     Ok(found)
 }
 
+/// The best package for each of some libraries, where the manifest's sources have one that it does not exclude.
+pub(super) fn suppliers(stage: &Stage, arch: &str, libraries: &[&str]) -> Result<Vec<String>> {
+    let rules = sdk::rules(&stage.manifest.runtime);
+    let release = stage.open_release()?;
+    let offered = packages::open(stage, release.as_deref(), &[])?;
+    let candidates = Candidates::new(&offered, release.as_deref(), arch);
+    let mut search = Search::new(stage.client, &rules, candidates)?;
+    let excluded = Selection {
+        exclude: stage.manifest.exclude.clone(),
+        ..Selection::default()
+    };
+    search.scan_likely(libraries, &|candidate| candidate.is_preferred)?;
+    let best = |library: &&str| {
+        let mut ranked = search.suppliers(library).iter();
+        let (_, best) =
+            ranked.find(|(_, it)| it.is_preferred && !excluded.excludes(&it.package.name))?;
+        Some(best.package.name.clone())
+    };
+    Ok(libraries.iter().filter_map(best).collect())
+}
+
 /// The work for one arch.
 struct Chooser<'a> {
     solver: Solver<'a>,

@@ -28,8 +28,13 @@ impl Solver<'_> {
             manifest: &manifest,
             ..*self.stage
         };
-        self.offered
-            .solve(&stage, self.release, self.arch, &mut Notes::default())
+        self.offered.solve(
+            &stage,
+            self.release,
+            self.arch,
+            Default::default(),
+            &mut Notes::default(),
+        )
     }
 
     /// The scanned lock of this arch, which is only for looking at.

@@ -21,25 +21,23 @@ pub(super) struct DataFolder {
     pub reader: Id,
 }
 
-/// The way from a library's folder to its data.
-fn way_to(rule: &Data) -> String {
-    rule.to
-        .strip_prefix("lib/")
-        .map_or_else(|| format!("../{}", rule.to), str::to_owned)
+/// The way from a library's folder to a path of its runtime.
+pub(super) fn way_to(path: &str) -> String {
+    (path.strip_prefix("lib/")).map_or_else(|| format!("../{path}"), str::to_owned)
 }
 
 fn shown_folder(rule: &Data, library: &File) -> String {
-    simplify(&join(parent(&library.path), &way_to(rule))) + "/"
+    simplify(&join(parent(&library.path), &way_to(&rule.to))) + "/"
+}
+
+/// Whether a file is the library itself, and not a stub that only needs it.
+pub(super) fn is_real(library: &File) -> bool {
+    let numbered = format!("{}.so.", library.stem());
+    !(library.dependencies.iter()).any(|dependency| dependency.name.starts_with(&numbered))
 }
 
 fn reads(rule: &Data, library: &File) -> bool {
-    // A stub stands for the library that it needs.
-    let numbered = || format!("{}.so.", library.stem());
-    rule.by.iter().any(|stem| stem == library.stem())
-        && !library
-            .dependencies
-            .iter()
-            .any(|dependency| dependency.name.starts_with(&numbered()))
+    rule.by.iter().any(|stem| stem == library.stem()) && is_real(library)
 }
 
 fn serve(files: &[String], target: &str) -> bool {
@@ -64,7 +62,11 @@ impl Setting<'_> {
 
     /// The files in a library's data folder, by their paths below it.
     fn data_files(&self, rule: &Data, library: &File) -> Vec<String> {
-        let folder = self.tree.folders.on_disk(library.folder).join(way_to(rule));
+        let folder = self
+            .tree
+            .folders
+            .on_disk(library.folder)
+            .join(way_to(&rule.to));
         let files = WalkDir::new(&folder)
             .follow_links(true)
             .into_iter()
@@ -106,7 +108,7 @@ impl<'a> Checker<'a> {
                 self.check_kernel_files(id, rule, &packless, &mut gaps);
             }
         }
-        self.check_embedded(&files, &mut gaps);
+        self.check_embedded(&files, &packless, &mut gaps);
 
         let has_kernels = |stem: &str, target: &str| {
             let is_it = |id: &Id| tree[*id].stem() == stem;
@@ -122,12 +124,19 @@ impl<'a> Checker<'a> {
                 .data
                 .iter()
                 .filter(|rule| id.is_some_and(|id| reads(rule, &tree[id])));
-            match rules
-                .find_map(|rule| rule.fallback.as_ref())
+            let fallback = (rules.find_map(|rule| rule.fallback.as_ref()))
                 .filter(|stem| has_kernels(stem, &gap.need))
-            {
-                Some(stem) => self.hints.insert(Finding {
-                    message: format!("{}; {stem} uses its own on that GPU", gap.message),
+                .map(|stem| format!("{stem} uses its own on that GPU"));
+            let is_optional = |id: &Id| {
+                options
+                    .rules
+                    .are_kernels_optional(tree[*id].stem(), &gap.need)
+            };
+            let rare = (id.filter(is_optional))
+                .map(|_| "it is built for few GPUs, and loads without them".to_owned());
+            match fallback.or(rare) {
+                Some(excuse) => self.hints.insert(Finding {
+                    message: format!("{}; {excuse}", gap.message),
                     ..gap.clone()
                 }),
                 None => self.findings.insert(gap.clone()),
@@ -236,21 +245,80 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn check_embedded(&mut self, files: &[Id], gaps: &mut Gaps) {
+    /// `packs` are the paths that the library names, of which one must exist.
+    fn check_named_packs(
+        &self,
+        id: Id,
+        packs: &[String],
+        packless: &BTreeSet<(String, &str)>,
+        gaps: &mut Gaps,
+    ) {
+        let (setting, library) = (self.setting, &self.setting.tree[id]);
+        let Some((first, rule)) = packs.first().zip(self.pack_rules().next()) else {
+            return;
+        };
+        let folder = setting.tree.folders.on_disk(library.folder);
+        for target in &setting.options.gpu_targets {
+            let exists = |pack: &String| match base_name(pack).split_once(gpu::ANY_GPU) {
+                None => folder.join(pack).is_file(),
+                Some((start, _)) => {
+                    let files = folder
+                        .join(parent(pack))
+                        .read_dir()
+                        .into_iter()
+                        .flatten()
+                        .flatten();
+                    let mut names = files.filter_map(|file| file.file_name().into_string().ok());
+                    names.any(|name| name.starts_with(start) && gpu::serves(target, &name))
+                }
+            };
+            let shown = simplify(&join(
+                parent(&library.path),
+                &first.replace(gpu::ANY_GPU, target),
+            ));
+            let is_reported = packless.contains(&(format!("{}/", parent(&shown)), target))
+                || gaps
+                    .certain
+                    .iter()
+                    .any(|(other, gap)| *other == Some(id) && gap.need == *target);
+            if !is_reported && !packs.iter().any(exists) {
+                let message = format!("has no kernels for {target}, since {shown} is absent");
+                let gap = Finding::new(Kind::MissingKernels, &library.path, target, message);
+                let supplier = setting.kernel_supplier(rule, target, &[]);
+                let is_whole_folder_absent = setting.data_files(rule, library).is_empty();
+                gaps.certain.push((
+                    Some(id),
+                    gap.supplied_by(supplier.filter(|_| is_whole_folder_absent)),
+                ));
+            }
+        }
+    }
+
+    fn check_embedded(
+        &mut self,
+        files: &[Id],
+        packless: &BTreeSet<(String, &str)>,
+        gaps: &mut Gaps,
+    ) {
         let Setting { tree, options, .. } = self.setting;
         let read = |id: &Id| {
-            gpu::embedded_targets(&Image::open(&tree[*id].on_disk)?, &options.gpu_targets)
+            let image = Image::open(&tree[*id].on_disk)?;
+            anyhow::Ok((
+                gpu::embedded_targets(&image, &options.gpu_targets)?,
+                gpu::packs(&image)?,
+            ))
         };
         for (&id, embedded) in files.iter().zip(parallel::map(files, read)) {
-            let embedded = embedded.unwrap_or_else(|error| {
+            let (embedded, packs) = embedded.unwrap_or_else(|error| {
                 let message = format!(
                     "has GPU code that cannot be read: {}",
                     Problem::of(&error).message
                 );
                 self.findings
                     .insert(Finding::new(Kind::Unreadable, &tree[id].path, "", message));
-                BTreeSet::new()
+                Default::default()
             });
+            self.check_named_packs(id, &packs, packless, gaps);
             for target in options
                 .gpu_targets
                 .iter()

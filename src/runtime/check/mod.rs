@@ -1,13 +1,14 @@
 //! Proves that a directory of libraries will load, by reading files only.
 //!
 //! `walk` reads the files into a `tree`. `load` starts or opens each in a model of glibc's `loader`,
-//! and `link` binds it there. `files`, `dlopen` and `kernels` add what binding does not show, and
+//! and `link` binds it there. `files`, `dlopen`, `kernels` and `headers` add what binding does not show, and
 //! `conclude` makes the `verdict`.
 
 mod conclude;
 mod dlopen;
 mod files;
 mod graph;
+mod headers;
 mod inspect;
 mod kernels;
 mod link;
@@ -129,6 +130,7 @@ pub fn check(path: &Path, options: &Options) -> Result<Verdict> {
     checker.load_everything();
     checker.check_files();
     checker.check_kernels();
+    checker.check_headers();
     let mut is_whole = !tree.is_one_file && !options.is_part && options.further_folders.is_empty();
     if is_whole {
         // A folder that has some library may be a part of the runtime, or no runtime at all.

@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use anyhow::{Result, ensure};
 
 use super::verdict::{Finding, Kind, Verdict};
-use crate::report::{size, with_hint};
+use crate::report::{note, size, with_hint};
 use crate::runtime::host::is_system_library;
 use crate::text::quoted;
 
@@ -74,8 +74,20 @@ fn with_package(finding: &Finding) -> (&Finding, String) {
 }
 
 impl Verdict {
-    /// The error with which a build stops, if there is a finding.
-    pub fn require_ok(&self) -> Result<()> {
+    /// The hints, and the findings that the manifest allows.
+    pub fn tolerated(&self) -> impl Iterator<Item = &Finding> {
+        (self.hints.iter()).chain(self.allowed.iter().map(|allowed| &allowed.finding))
+    }
+
+    /// Stops a build if there is a finding. Of the hints, it prints those that have a remedy.
+    pub fn conclude_build(&self) -> Result<()> {
+        for hint in self
+            .hints
+            .iter()
+            .filter(|hint| hint.kind == Kind::MissingHeader)
+        {
+            note(format_args!("hint: {} {}", hint.file, hint.message));
+        }
         let kinds: BTreeSet<String> = self
             .findings
             .iter()

@@ -24,7 +24,7 @@ pub struct Verdict {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) struct Finding {
+pub struct Finding {
     pub file: String,
     pub kind: Kind,
     pub need: String,

@@ -8,14 +8,17 @@ use super::catalog::{Catalog, PackagePath};
 use super::cycles::Graph;
 use super::layout;
 use crate::elf::{Edits, Redirect, Replaces, Stub};
-use crate::model::Arch;
 use crate::model::contents::{Demands, Library, stem};
 use crate::model::rules::Data;
+use crate::model::{Arch, Artifact, Contents, Kind};
 use crate::path::{base_name, below, join, parent};
 
+mod environment;
 mod roots;
-mod search;
+mod toolchain;
 
+/// How the name starts of each library that replaces a function of the C library.
+pub const GENERATED_PREFIX: &str = "libaccel_";
 const REDIRECTED_SYMBOLS: [&str; 2] = ["fopen", "fopen64"];
 
 /// One thing in a bundle. Where there are several sources, they must have the same bytes.
@@ -43,16 +46,22 @@ pub enum Part<'a> {
         sources: Vec<PackagePath<'a>>,
         linked: Vec<String>,
     },
+    /// Some folders of one package, merged.
+    Headers {
+        path: &'a str,
+        package: &'a str,
+        folders: Vec<String>,
+    },
 }
 
 impl<'a> Part<'a> {
-    /// The packages' files and folders that it is made from.
+    /// The files and folders that it is made from, as far as the scan found them.
     pub fn sources(&self) -> &[PackagePath<'a>] {
         match self {
             Self::Linked { sources, .. }
             | Self::Static { sources, .. }
             | Self::Data { sources, .. } => sources,
-            Self::Stub { .. } => &[],
+            Self::Stub { .. } | Self::Headers { .. } => &[],
         }
     }
 }
@@ -92,7 +101,10 @@ fn rpath(path: &str) -> String {
 /// The stub that redirects a data file: its soname, and the function that replaces `fopen`.
 fn redirector(rule: &Data) -> (String, String) {
     let name = base_name(&rule.to).replace('.', "_");
-    (format!("libaccel_{name}.so"), format!("accel_fopen_{name}"))
+    (
+        format!("{GENERATED_PREFIX}{name}.so"),
+        format!("accel_fopen_{name}"),
+    )
 }
 
 impl<'a> Plan<'a> {
@@ -113,6 +125,7 @@ impl<'a> Plan<'a> {
             .iter()
             .flat_map(|rule| plan.add_data(rule))
             .collect();
+        (rules.toolchain_headers.iter()).for_each(|rule| plan.add_toolchain_headers(rule));
         for (key, rule, package, root) in folders {
             plan.add_linked_data(&key, rule, package, root);
         }
@@ -122,7 +135,7 @@ impl<'a> Plan<'a> {
             plan.add_unversioned_name(soname);
         }
         plan.add_requested_programs()?;
-        (rules.search_path.iter()).for_each(|rule| plan.add_search_path(rule));
+        (rules.variable.iter()).for_each(|rule| plan.add_variable(rule));
         Ok(plan)
     }
 
@@ -182,7 +195,7 @@ impl<'a> Plan<'a> {
                 symbol,
                 replaces: Replaces::Fopen,
                 name: file_name,
-                target: format!("../{}", rule.to),
+                targets: vec![format!("../{}", rule.to)],
             };
             self.add_stub(soname, Vec::new(), Some(redirect));
         }
@@ -324,16 +337,31 @@ impl<'a> Plan<'a> {
         self.nodes.insert(path, Node { part, needs });
     }
 
-    /// The data that names no reader, from this package and those that depend on it directly.
+    /// Whether an artifact's data is for the libraries of another. A deb says so by depending on it.
+    /// Wheels and archives have no dependencies, and are unpacked over each other, so one that has
+    /// only data is for those with a library under the same folder, or else for all of them.
+    fn has_data_for(&self, owner: &str, package: &str) -> bool {
+        let (artifact, contents) = self.catalog.packages[owner];
+        let is_overlaid = |(other, of_other): &(&Artifact, &Contents)| {
+            let mut folders = contents.data.iter().map(|root| parent(root));
+            other.kind != Kind::Deb
+                && folders.any(|folder| {
+                    (of_other.libraries.iter())
+                        .any(|library| below(folder, &library.path).is_some())
+                })
+        };
+        let user = &self.catalog.packages[package];
+        match artifact.kind {
+            Kind::Deb => artifact.depends.iter().any(|on| on == package),
+            _ if !contents.libraries.is_empty() => false,
+            _ => is_overlaid(user) || !self.catalog.packages.values().any(is_overlaid),
+        }
+    }
+
+    /// The data that names no reader, from this package and those that have data for it.
     fn family_data(&self, package: &str) -> Vec<String> {
-        let related = self.data_of.iter().filter(|(owner, _)| {
-            **owner == package
-                || self.catalog.packages[*owner]
-                    .0
-                    .depends
-                    .iter()
-                    .any(|on| on == package)
-        });
+        let related = (self.data_of.iter())
+            .filter(|(owner, _)| **owner == package || self.has_data_for(owner, package));
         let keys = related.flat_map(|(owner, keys)| keys.iter().map(move |key| (owner, key)));
         keys.filter(|(owner, key)| {
             self.catalog
@@ -358,13 +386,16 @@ impl<'a> Plan<'a> {
         let opened = opened
             .flat_map(|rule| rule.needs.iter().chain(&rule.tries))
             .flat_map(|pattern| self.catalog.with_stem(pattern));
-        let read = self.catalog.rules.data.iter().filter(|rule| {
-            rule.by.iter().any(|reader| reader == stem(soname)) && self.nodes.contains_key(&rule.to)
+        let rules = self.catalog.rules;
+        let data = rules.data.iter().map(|rule| (&rule.by, &rule.to));
+        let headers = (rules.toolchain_headers.iter()).map(|rule| (&rule.by, &rule.to));
+        let read = data.chain(headers).filter(|(by, to)| {
+            by.iter().any(|reader| reader == stem(soname)) && self.nodes.contains_key(*to)
         });
         linked
             .chain(opened)
             .map(in_lib)
-            .chain(read.map(|rule| rule.to.clone()))
+            .chain(read.map(|(_, to)| to.clone()))
             .collect()
     }
 

@@ -20,7 +20,7 @@ mod mentions;
 use mentions::Mentions;
 
 /// Raise it when the code below finds something new. A change of the rules needs no such care.
-const SCANNER: u32 = 3;
+const SCANNER: u32 = 4;
 /// The identity of the first release's scan, which listed neither programs nor GPU targets.
 pub const FIRST_SCAN: u32 = 1;
 

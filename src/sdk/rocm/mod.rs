@@ -29,7 +29,11 @@ pub const NO_GRAPHICS: &str = "none";
 #[derive(Deserialize)]
 struct Facts {
     layout: Vec<Layout>,
+    /// By package, without TheRock's series.
+    undeclared: BTreeMap<String, Vec<String>>,
 }
+
+static FACTS: LazyLock<Facts> = LazyLock::new(|| release::facts(include_str!("../rocm.toml")));
 
 /// How AMD publishes a run of releases.
 #[derive(Deserialize)]
@@ -48,7 +52,6 @@ pub struct Layout {
 }
 
 fn parse(text: &str) -> Result<(Vec<u32>, &'static Layout)> {
-    static FACTS: LazyLock<Facts> = LazyLock::new(|| release::facts(include_str!("../rocm.toml")));
     let mut numbers = release::number(text, "rocm", "7.2.2")?;
     let Some(layout) = FACTS.layout.iter().rfind(|layout| layout.from <= numbers) else {
         return Err(with_hint(
@@ -153,6 +156,7 @@ impl Sdk for Rocm {
             snapshot,
             gfx: _,
             compiler: _,
+            simulator: _,
         } = self;
         json!([release, distro, graphics, snapshot])
     }
@@ -304,6 +308,19 @@ impl Release for RocmRelease {
             graphics: self.graphics.clone(),
             snapshot: Some(self.snapshot.clone()),
         }
+    }
+
+    fn undeclared(&self, package: &str) -> Vec<String> {
+        let series = dotted(&self.numbers[..2]);
+        let in_series = |name: &str, series: &str| {
+            therock::Name::parse(name).map_or(name.to_owned(), |name| name.in_series(series))
+        };
+        let needed = FACTS
+            .undeclared
+            .get(&in_series(package, ""))
+            .into_iter()
+            .flatten();
+        needed.map(|name| in_series(name, &series)).collect()
     }
 
     fn root_for(&self, package: &str) -> Option<String> {

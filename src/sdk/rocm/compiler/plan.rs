@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::Artifact;
 use crate::model::contents::{Library, stem};
 use crate::path::{base_name, parent};
+use crate::sdk::CompilerLibraries;
 
 /// The driver, and the programs that it starts.
 pub const PROGRAMS: [&str; 4] = ["clang", "clang-offload-bundler", "lld", "llvm-objcopy"];
@@ -19,6 +20,8 @@ pub const DOWNLOADS: &str = ".accel";
 #[serde(deny_unknown_fields)]
 pub struct Plan {
     pub sources: Vec<PackageToCut>,
+    #[serde(skip)]
+    pub libraries: CompilerLibraries,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,16 +95,22 @@ impl Plan {
             );
         }
         // A name that no package has is the host's, or a finding of the check that follows the cut.
-        let mut seen = BTreeSet::new();
+        let (mut seen, mut missing) = (BTreeSet::new(), BTreeSet::new());
         while let Some(name) = pending.pop() {
-            if let Some((package, library)) = offered.get(name)
-                && seen.insert(name)
-            {
-                let of_package = taken.entry(&package.name).or_default();
-                of_package.insert(name.to_owned(), library.path.clone());
-                pending.extend(library.needed.iter().map(String::as_str));
+            match offered.get(name) {
+                Some((package, library)) if seen.insert(name) => {
+                    let of_package = taken.entry(&package.name).or_default();
+                    of_package.insert(name.to_owned(), library.path.clone());
+                    pending.extend(library.needed.iter().map(String::as_str));
+                }
+                Some(_) => {}
+                None => drop(missing.insert(name.to_owned())),
             }
         }
+        let libraries = CompilerLibraries {
+            packages: taken.keys().map(|name| (*name).to_owned()).collect(),
+            missing,
+        };
         let sources = packages.iter().filter_map(|package| {
             Some(PackageToCut {
                 urls: package.urls.clone(),
@@ -113,6 +122,7 @@ impl Plan {
         });
         Self {
             sources: sources.collect(),
+            libraries,
         }
     }
 }

@@ -1,20 +1,24 @@
-//! Puts a folder of the runtime on a search path that a library reads from the environment.
+//! Leads libraries to folders of the runtime that they find only through a variable.
 
-use super::{Part, Plan, in_lib};
+use super::{GENERATED_PREFIX, Part, Plan, in_lib};
 use crate::elf::{Redirect, Replaces};
-use crate::model::rules::SearchPath;
+use crate::model::rules::Variable;
+use crate::path::below;
 
 impl Plan<'_> {
     /// The readers' `getenv` is renamed to that of a stub, so the process's environment stays as it is.
-    pub(super) fn add_search_path(&mut self, rule: &SearchPath) {
+    pub(super) fn add_variable(&mut self, rule: &Variable) {
         let readers = (rule.by.iter()).flat_map(|reader| self.catalog.with_stem(reader));
         let readers: Vec<String> = readers.map(in_lib).collect();
-        if readers.is_empty() || !self.nodes.contains_key(&rule.data) {
+        let overlaps = |key: &String| {
+            (rule.folders.iter()).any(|folder| below(folder, key).or(below(key, folder)).is_some())
+        };
+        if readers.is_empty() || !self.nodes.keys().any(overlaps) {
             return;
         }
-        let name = rule.variable.to_lowercase();
+        let name = rule.name.to_lowercase();
         let (soname, symbol) = (
-            format!("libaccel_{name}.so"),
+            format!("{GENERATED_PREFIX}{name}.so"),
             format!("accel_getenv_{name}"),
         );
         for key in readers {
@@ -23,14 +27,16 @@ impl Plan<'_> {
             {
                 edits.add_needed.push(soname.clone());
                 edits.rename_symbols.insert("getenv".into(), symbol.clone());
-                node.needs.extend([in_lib(&soname), rule.data.clone()]);
+                node.needs.push(in_lib(&soname));
             }
         }
         let redirect = Redirect {
             symbol,
-            replaces: Replaces::Getenv,
-            name: rule.variable.clone(),
-            target: format!("../{}", rule.folder),
+            replaces: Replaces::Getenv {
+                is_search_path: rule.is_search_path,
+            },
+            name: rule.name.clone(),
+            targets: (rule.folders.iter().map(|folder| format!("../{folder}"))).collect(),
         };
         self.add_stub(soname, Vec::new(), Some(redirect));
     }
