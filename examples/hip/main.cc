@@ -1,5 +1,6 @@
 // Runs the kernel if there is a GPU. With none, it shows that the program and its runtime load.
 
+#include <cstdlib>
 #include <iostream>
 
 #include "saxpy.h"
@@ -17,5 +18,9 @@ int main() {
     std::cerr << "the kernel failed: " << hipGetErrorName(status) << "\n";
     return 1;
   }
-  std::cout << "2 * 3 + 10 = " << y[0] << "\n";
+  if (std::getenv("ACCEL_MOCK_GPU")) {
+    std::cout << "launched the kernel on the mock GPU\n";
+  } else {
+    std::cout << "2 * 3 + 10 = " << y[0] << "\n";
+  }
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Locks Debian's real HIP packages, compiles a kernel with them in Bazel, and runs its program and test.
+# Locks Debian's real HIP packages, compiles a kernel with them in Bazel, and launches it on the mock GPU.
 # It needs no GPU and no ROCm, and works on a copy in the cache. BAZEL picks your own Bazel.
 set -euo pipefail
 example=$(cd "$(dirname "$0")" && pwd)
@@ -20,7 +20,7 @@ sed "s|/MIRROR|$CACHE/debian/bookworm|" "$example/accel.toml" >accel.toml
 
 trap '"$bazel" shutdown' EXIT
 "$bazel" run @rocm//:lock
-"$bazel" run //:main
-"$bazel" test //:saxpy_test --test_output=all
+"$bazel" run --run_under=@rocm//:mock_gpu //:main
+"$bazel" test --run_under=@rocm//:mock_gpu //:saxpy_test @rocm//:smoke_test --test_output=all
 "$bazel" run //:compile_kernel
 "$bazel" build //:layers

@@ -1,4 +1,5 @@
-// Launches the kernel and compares its result with the host's. With no GPU it says that it skipped.
+// Launches the kernel and compares its result with the host's. On the mock GPU it only launches, and with no
+// GPU it says that it skipped.
 
 #include "saxpy.h"
 
@@ -36,6 +37,10 @@ int main() {
   for (size_t i = 0; i < x.size(); ++i) x[i] = i, y[i] = 7 * i;
   status = Saxpy(3, x, y);
   if (status != hipSuccess) return Fail("launching", status);
+  if (std::getenv("ACCEL_MOCK_GPU")) {
+    std::cout << "PASSED: the kernel was launched, and the mock has no results to compare\n";
+    return 0;
+  }
   for (size_t i = 0; i < y.size(); ++i) {
     if (y[i] != 10 * i) {
       std::cout << "FAILED: y[" << i << "] is " << y[i] << ", not " << 10 * i << "\n";

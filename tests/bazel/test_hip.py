@@ -9,6 +9,7 @@ from support import hip
 from support.docs import snippet
 from support.inputs import ROOT, debian
 from support.libs import library
+from support.mock import dispatched
 from support.project import load, mapped_libraries, relocated
 
 EXAMPLE = ROOT / "examples/hip"
@@ -82,6 +83,11 @@ def test_the_example_compiles_kernels_when_built_and_when_run(real_bazel, serve,
     verdict = "PASSED: 1000 results" if os.path.exists("/dev/kfd") else "SKIPPED: there is no AMD GPU"
     assert verdict in bazel("test", "//:saxpy_test", "--test_output=all").stdout
 
+    on_mock = bazel("test", "--run_under=@rocm//:mock_gpu", "//:saxpy_test", "--test_output=all").stdout
+    assert dispatched(on_mock) == {("gfx1030", "_Z5saxpymfPKfPf"): 1} and "PASSED: the kernel was launched" in on_mock
+
     for name in ["BUILD.bazel", "twice.hip"]:
         bazel.write(f"readme/{name}", snippet("../README.md", f" {name}\n"))
-    assert "HIP says hip" in bazel("run", "//readme:main").stdout
+    ran = bazel("run", "--run_under=@rocm//:mock_gpu", "//readme:main")
+    promised = snippet("../README.md", "HIP says hipSuccess", {"gfx942": "gfx1030"}).splitlines()[2:]
+    assert set(promised) <= set((ran.stdout + ran.stderr).splitlines())

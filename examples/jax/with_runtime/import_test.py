@@ -1,7 +1,6 @@
 """Imports the plugin's native modules from the hub's runtime. Needs neither JAX nor a GPU.
 
-Debian's ROCm 7 needs a newer glibc than many machines have. NEWER_GLIBC may name a folder with that
-suite's C and C++ libraries, whose loader then starts the interpreter.
+Debian's ROCm 7 needs a newer glibc than many machines have, which `--run_under=@rocm//:run` supplies.
 """
 
 import os
@@ -15,12 +14,10 @@ SCRIPT = "import jax_rocm7_plugin.{}; print(open('/proc/self/maps').read())"
 
 class ImportTest(unittest.TestCase):
     def test_native_modules_load_from_the_runtime(self) -> None:
-        glibc = os.environ.get("NEWER_GLIBC")
-        loader = [f"{glibc}/ld-linux-x86-64.so.2", "--library-path", glibc] if glibc else []
-        environment = {"PYTHONPATH": os.pathsep.join(sys.path), "ROCM_PATH": os.environ["ROCM_PATH"]}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         for module in MODULES:
             with self.subTest(module):
-                command = [*loader, os.path.realpath(sys.executable), "-c", SCRIPT.format(module)]
+                command = [sys.executable, "-c", SCRIPT.format(module)]
                 mapped = subprocess.check_output(command, env=environment, text=True)
                 self.assertIn("/runtime/lib/libamdhip64.so.7", mapped)
 

@@ -25,11 +25,8 @@ cp "$CACHE"/wheels/jax_rocm7_{plugin,pjrt}-0.9.1-*.whl dist/
 cp "$example"/with_runtime/{BUILD.bazel,import_test.py} with_runtime/
 sed "s|\"\.\./\.\.\"|\"$root\"|" "$example/MODULE.bazel" >MODULE.bazel
 sed "s|/MIRROR|$mirror|" "$example/with_runtime/accel.toml" >with_runtime/accel.toml
-for deb in $(stage --no-deps experimental "$mirror" libc6 libgcc-s1 libstdc++6); do
-  dpkg-deb --extract "$deb" glibc
-done
 
 unset HERMETIC_PYTHON_VERSION
 trap '"$bazel" shutdown' EXIT
 "$bazel" run @rocm//:add -- --for dist/*.whl
-"$bazel" test --test_output=errors --test_env=NEWER_GLIBC="$work/glibc/usr/lib/x86_64-linux-gnu" //with_runtime:import_test
+"$bazel" test --test_output=errors --run_under=@rocm//:run //with_runtime:import_test
