@@ -113,11 +113,22 @@ EXPORT int ioctl(int descriptor, unsigned long request, ...) {
   return error ? -1 : 0;
 }
 
+typedef int (*GetInfo)(uint64_t symbol, int attribute, void* value);
+
+// ROCr's own function. It is looked up once, since HIP 5 asks for every symbol's name for each kernel that it loads.
+static GetInfo real_get_info(void) {
+  static GetInfo _Atomic found;
+  if (!found) {
+    // RTLD_NEXT would miss a ROCr that a plugin has loaded. The handle stays open, so the address stays valid.
+    void* rocr = dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    found = (GetInfo)dlsym(rocr ? rocr : RTLD_NEXT, "hsa_executable_symbol_get_info");
+  }
+  return found;
+}
+
 // A packet has only a kernel's address. Whoever dispatches it first asks ROCr for that, which shows the kernel's name.
 EXPORT int hsa_executable_symbol_get_info(uint64_t symbol, int attribute, void* value) {
-  // RTLD_NEXT would miss a ROCr that a plugin has loaded.
-  void* rocr = dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  __typeof__(&hsa_executable_symbol_get_info) get_info = dlsym(rocr ? rocr : RTLD_NEXT, __func__);
+  GetInfo get_info = real_get_info();
   int status = get_info(symbol, attribute, value);
   uint32_t length;
   if (!status && attribute == SYMBOL_INFO_KERNEL_OBJECT && !get_info(symbol, SYMBOL_INFO_NAME_LENGTH, &length)) {
@@ -127,6 +138,5 @@ EXPORT int hsa_executable_symbol_get_info(uint64_t symbol, int attribute, void* 
     }
     free(name);
   }
-  if (rocr) dlclose(rocr);
   return status;
 }
