@@ -1,14 +1,16 @@
-//! Comparing files, reserving space for them, and writing them so that they appear whole or not at all.
+//! Comparing and hashing files, reserving space for them, and writing them so that they appear whole or not at all.
 
 use std::fs;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-
+use sha2::Digest;
 use tempfile::NamedTempFile;
+
+use crate::text::hex;
 
 /// Replaces a file in one step. It keeps its mode, and a symlink keeps pointing at it.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -47,6 +49,29 @@ fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     staged.as_file_mut().write_all(bytes)?;
     staged.as_file().sync_all()?;
     Ok(staged)
+}
+
+/// Creates the folder that a file goes in.
+pub fn make_parent(path: impl AsRef<Path>) -> io::Result<()> {
+    path.as_ref()
+        .parent()
+        .map_or(Ok(()), fs_err::create_dir_all)
+}
+
+/// Writes a build's output, which Bazel discards if this fails.
+pub fn write_output(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
+    make_parent(&path)?;
+    Ok(fs_err::write(path, bytes)?)
+}
+
+/// The hash of all that is left in a stream, in hexadecimal, and how many bytes that is.
+pub fn hash<Hasher: Digest>(mut stream: impl Read) -> io::Result<(String, u64)> {
+    let (mut hasher, mut size, mut buffer) = (Hasher::new(), 0, vec![0; 1 << 17]);
+    while let count @ 1.. = stream.read(&mut buffer)? {
+        hasher.update(&buffer[..count]);
+        size += count as u64;
+    }
+    Ok((hex(&hasher.finalize()), size))
 }
 
 /// Whether two files have the same content.

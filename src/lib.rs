@@ -1,37 +1,62 @@
-//! The code behind the `accel-repo` binary.
-//!
-//! The supported interface is the command line. This library exists for the binary and the
-//! fuzzers, and may change in any release.
+//! The code behind the `accel-repo` binary, whose command line is the only supported interface.
 //!
 //! The modules are listed in layers, and each imports only from those below it. See
 //! `CONTRIBUTING.md` for what each holds, and `tests/docs/test_layers.py` for the test.
 
-pub mod cli;
+// The modules are private, so the compiler generates no code for what a build does not call. Without
+// the feature `lock` that includes the few functions of shared types that only locking uses.
+#![cfg_attr(not(feature = "lock"), allow(dead_code))]
 
-pub mod bazel;
-pub mod launch;
+mod cli;
+
+mod bazel;
 #[cfg(feature = "lock")]
-pub mod resolve;
+mod edit;
+#[cfg(feature = "lock")]
+mod inspect;
+mod launch;
 
-pub mod runtime;
+#[cfg(feature = "lock")]
+mod lock;
 
-pub mod sdk;
+mod hip;
+#[cfg(feature = "lock")]
+mod repository;
 
-pub mod model;
+mod runtime;
 
-pub mod gpu;
-pub mod wheel;
+mod sdk;
 
-pub mod apt;
+mod model;
 
-pub mod archive;
-pub mod elf;
-pub mod net;
+mod gpu;
+mod wheel;
 
-pub mod file;
-pub mod limits;
-pub mod parallel;
-pub mod path;
-pub mod text;
+mod apt;
 
-pub mod report;
+mod archive;
+mod elf;
+mod net;
+
+mod file;
+
+mod dotted;
+mod graph;
+mod limits;
+mod parallel;
+mod path;
+mod text;
+
+mod report;
+
+pub use cli::main;
+
+/// The parsers that `fuzz/` drives.
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use crate::apt::{Version, relation::parse_list, release::Release};
+    pub use crate::archive::{Options, names, unpack};
+    pub use crate::elf::{Edits, Image, patch, scan};
+    pub use crate::gpu::{Gfx, Sniffer, embedded_targets, patch as prune};
+    pub use crate::wheel::{name, tags, version};
+}

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    accel_repo::cli::main()
+    accel_repo::main()
 }

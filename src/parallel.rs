@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
 /// How many threads can run at once.
@@ -29,6 +29,24 @@ pub fn map_on<T: Sync, R: Send>(
     largest_first(threads, &vec![0; items.len()], |(), index| {
         work(&items[index])
     })
+}
+
+/// As [`map_on`], for items that `work` consumes. After an error no more are started, and the error
+/// of the earliest item is the one returned.
+pub fn try_map_on<T: Send, R: Send>(
+    threads: usize,
+    items: Vec<T>,
+    work: impl Fn(T) -> anyhow::Result<R> + Sync,
+) -> anyhow::Result<Vec<R>> {
+    let slots: Vec<Mutex<Option<T>>> = items.into_iter().map(Some).map(Mutex::new).collect();
+    let has_failed = AtomicBool::new(false);
+    let results = map_on(threads, &slots, |slot| {
+        let item = slot.lock().ok()?.take();
+        let result = work(item.filter(|_| !has_failed.load(Ordering::Relaxed))?);
+        has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
+        Some(result)
+    });
+    results.into_iter().flatten().collect()
 }
 
 /// Runs `work` for each index of `sizes`, and returns the results in that order. The largest start

@@ -19,22 +19,34 @@ pub enum ErrorKind {
     NewerFormat,
 }
 
-/// The cause of an error, with its remedy and its kind. It displays as the cause alone.
+/// The cause of an error, with its remedies and its kind. It displays as the cause alone.
 #[derive(Debug, Clone)]
 pub struct Problem {
     pub message: String,
-    pub hint: Option<String>,
+    pub hints: Vec<String>,
     pub kind: Option<ErrorKind>,
 }
 
 impl Problem {
     pub fn new(message: impl Display, hint: impl Display) -> Self {
-        let (message, hint) = (message.to_string(), Some(hint.to_string()));
         Self {
-            message,
-            hint,
+            message: message.to_string(),
+            hints: vec![hint.to_string()],
             kind: None,
         }
+    }
+
+    /// Puts a guess, if there is one, before the remedy.
+    pub fn with_guess(mut self, guess: Option<String>) -> Self {
+        self.hints.splice(..0, guess);
+        self
+    }
+
+    /// The cause and its remedies, for where there is room for one line only.
+    pub fn one_line(&self) -> String {
+        [std::slice::from_ref(&self.message), &self.hints]
+            .concat()
+            .join("; ")
     }
 
     pub fn with_kind(self, kind: ErrorKind) -> Self {
@@ -44,7 +56,7 @@ impl Problem {
         }
     }
 
-    /// Any error as one line, keeping its hint and kind.
+    /// Any error as one line, keeping its hints and kind.
     pub fn of(error: &anyhow::Error) -> Self {
         let found = error.chain().find_map(|cause| {
             let inside_io = || cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref();
@@ -52,7 +64,9 @@ impl Problem {
         });
         Self {
             message: format!("{error:#}"),
-            hint: found.and_then(|problem| problem.hint.clone()),
+            hints: found
+                .map(|problem| problem.hints.clone())
+                .unwrap_or_default(),
             kind: found.and_then(|problem| problem.kind),
         }
     }
@@ -69,6 +83,15 @@ impl Error for Problem {}
 /// Builds an error that has a remedy.
 pub fn with_hint(message: impl Display, hint: impl Display) -> anyhow::Error {
     Problem::new(message, hint).into()
+}
+
+/// As [`with_hint`], after a guess at what was meant, such as [`crate::text::did_you_mean`] makes.
+pub fn with_guess(
+    message: impl Display,
+    guess: Option<String>,
+    hint: impl Display,
+) -> anyhow::Error {
+    Problem::new(message, hint).with_guess(guess).into()
 }
 
 pub fn is_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
@@ -110,13 +133,12 @@ pub fn warn_once(message: String) {
     }
 }
 
-/// An error as text: the outermost context first, each cause indented below it, and the hint last.
+/// An error as text: the outermost context first, each cause indented below it, and the hints last.
 pub fn explain(error: &anyhow::Error) -> String {
     let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
-    let hint = Problem::of(error)
-        .hint
-        .map(|hint| format!("\n\nhint: {hint}"));
-    printable(&(causes.join("\n  ") + &hint.unwrap_or_default()))
+    let hints = Problem::of(error).hints.into_iter();
+    let hints: String = hints.map(|hint| format!("\n\nhint: {hint}")).collect();
+    printable(&(causes.join("\n  ") + &hints))
 }
 
 pub fn error(error: &anyhow::Error) {

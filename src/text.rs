@@ -1,34 +1,78 @@
 //! Small text helpers that every stage shares.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use encoding_rs::UTF_8;
 
 use crate::report::with_hint;
 
-/// Reads a text file as people save it: UTF-8 or UTF-16, with any byte-order mark and CRLF removed.
+/// Reads a text file as [`decode`] does, with `\n` for its line ends.
 pub fn read(path: &Path) -> Result<String> {
     let context = || format!("cannot read {}", path.display());
-    decode(&std::fs::read(path).with_context(context)?).with_context(context)
+    let text = decode(&std::fs::read(path).with_context(context)?).with_context(context)?;
+    Ok(text.replace("\r\n", "\n"))
 }
 
-/// Like [`read`], for bytes already in memory.
+/// UTF-8, or what a byte-order mark says.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let units: Vec<u16> = pairs.iter().map(|pair| unit(*pair)).collect();
-        String::from_utf16(&units).ok().filter(|_| odd.is_empty())
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(with_hint("it is not UTF-8 text", "save the file as UTF-8"));
+    }
+    Ok(text.into_owned())
+}
+
+/// As [`decode`], for a format of which only the ASCII matters.
+pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
+    UTF_8.decode(bytes).0
+}
+
+/// Declares a type that is a string with one meaning. It is read and written as that string.
+macro_rules! string_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub String);
+
+        impl std::ops::Deref for $name {
+            type Target = String;
+
+            fn deref(&self) -> &String {
+                &self.0
+            }
+        }
+
+        impl std::borrow::Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.to_owned())
+            }
+        }
     };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // With no byte-order mark, UTF-16 shows by the zeros in its ASCII characters.
-        [1..=127, 0, 1..=127, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=127, 0, 1..=127, ..] => utf16(bytes, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    let text = text.ok_or_else(|| with_hint("it is not UTF-8 text", "save the file as UTF-8"))?;
-    Ok(text.replace("\r\n", "\n"))
+}
+pub(crate) use string_type;
+
+/// Offers the candidates that resemble `wanted`, if any do.
+pub fn did_you_mean<'a>(
+    wanted: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<String> {
+    let near = nearest(wanted, candidates, 3);
+    (!near.is_empty()).then(|| format!("did you mean {}?", quoted(near)))
 }
 
 /// Up to `count` candidates that resemble `wanted`, nearest first.

@@ -1,13 +1,10 @@
 """Repository rules that hold one archive, or only a BUILD file."""
 
-load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth", "patch")
-load(":download.bzl", "copy_from_cache")
-load(":lock_file.bzl", "with_plus_encoded")
+load("@bazel_tools//tools/build_defs/repo:utils.bzl", "patch")
+load(":download.bzl", "DOWNLOAD_FOLDER", "start_download")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
 
 visibility("//...")
-
-_DOWNLOAD_FOLDER = ".accel"
 
 _BUILD_FILE_ATTRS = {
     "build_file": attr.label(doc = "The repository's BUILD file.", allow_single_file = True),
@@ -19,14 +16,12 @@ def _users_build_file(rctx):
         fail("{} has both build_file and build_file_content. Keep one.".format(rctx.name))
     return rctx.read(rctx.attr.build_file) if rctx.attr.build_file else rctx.attr.build_file_content
 
-def _fetch(rctx, urls, download, unpack, is_locked = False):
-    archive = "{}/{}".format(_DOWNLOAD_FOLDER, urls[0].split("?")[0].rstrip("/").rpartition("/")[2])
-    urls = with_plus_encoded(urls)
-    cached = is_locked and copy_from_cache(rctx, archive, download["sha256"])
-    result = cached or rctx.download(urls, archive, auth = get_auth(rctx, urls), **download)
+def _fetch(rctx, urls, download, unpack):
+    archive = "{}/{}".format(DOWNLOAD_FOLDER, urls[0].split("?")[0].rstrip("/").rpartition("/")[2])
+    result = start_download(rctx, urls, archive, **download).wait()
     rctx.report_progress("Unpacking")
     run_tool(rctx, "unpack", unpack | {"archive": archive})
-    rctx.delete(_DOWNLOAD_FOLDER)
+    rctx.delete(DOWNLOAD_FOLDER)
     return result
 
 def _write_targets(rctx, **request):
@@ -84,7 +79,6 @@ def _locked_package_impl(rctx):
         rctx.attr.urls,
         download = {"sha256": rctx.attr.sha256},
         unpack = {name: getattr(rctx.attr, name) for name in ["strip_prefix", "prefix_may_be_absent", "gfx", "prune"]},
-        is_locked = True,
     )
     _write_targets(rctx, package = rctx.attr.package, declared = json.decode(rctx.attr.declared), runtime = {"data": json.decode(rctx.attr.data_rules)})
     return reproducible(rctx)

@@ -1,9 +1,10 @@
 """Whole bundles: a hub's, a user's extension of it, and their check."""
 
-load(":bundle_parts.bzl", "HUB_FOLDER", "PartsInfo", "gather_parts", "path_in_repository")
-load(":check_action.bzl", "check_action", "hub_name")
+load(":bundle_parts.bzl", "HUB_FOLDER", "PartsInfo", "gather_parts")
+load(":check_action.bzl", "check_action")
 load(":launchers.bzl", "script", "shell_quote")
-load(":patchelf.bzl", "patch")
+load(":optional_files.bzl", "OptionalFilesInfo", "with_optional")
+load(":patchelf.bzl", "origin_entry", "patch")
 load(":runtime_info.bzl", "RuntimeInfo", "join", "runtime_dir", "runtime_info", "runtime_variables")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
@@ -11,20 +12,9 @@ visibility("public")
 
 _NESTED = "extra"
 
-def _check_arguments(bundle, folder, lock_path):
-    return [folder, "--lock", lock_path, "--cpu", bundle.arch, "--hub", hub_name(bundle)]
-
-def _bundle_providers(ctx, folder, parts, arch, lock, check, user_paths = []):
-    bundle = runtime_info(ctx, folder, arch = arch, files = parts.files, lock = lock, user_paths = user_paths)
+def _bundle_providers(ctx, bundle, parts, check, is_part = False):
     files = parts.files.values()
-    reports = []
-    if check and getattr(ctx.attr, "is_partial", False):
-        reports.append(check_action(ctx, bundle))
-    elif check:
-        # A validation runs whenever a build depends on the target, and delays no other action.
-        reports.append(ctx.actions.declare_file(ctx.label.name + ".check.txt"))
-        request = {"arguments": _check_arguments(bundle, bundle.path, lock.path), "out": reports[0].path}
-        request_action(ctx, "check", request, files + [lock], reports[0], "Checking that %{label} is complete")
+    reports = [check_action(ctx, bundle, is_part)] if check else []
     return [
         DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files)),
         OutputGroupInfo(_validation = depset(reports)),
@@ -33,7 +23,13 @@ def _bundle_providers(ctx, folder, parts, arch, lock, check, user_paths = []):
         parts,
     ]
 
+def _only_optional_files(target):
+    """What a runtime gives under `with_optional`, where nothing of it is built."""
+    return [target[OptionalFilesInfo], RuntimeInfo()]
+
 def _hub_bundle_impl(ctx):
+    if ctx.attr.optional and OptionalFilesInfo in ctx.attr.optional:
+        return _only_optional_files(ctx.attr.optional)
     edits, files, keys = {}, {}, []
     for part in gather_parts(ctx.attr.deps).to_list():
         edits.update(part.edits)
@@ -43,7 +39,8 @@ def _hub_bundle_impl(ctx):
                 fail("Two packages disagree on {} in the bundle: {} and {}. ".format(path, files[path].owner, file.owner) +
                      "Put one of them in the manifest's `exclude`.")
     parts = PartsInfo(edits = edits, files = files, keys = keys)
-    return _bundle_providers(ctx, HUB_FOLDER, parts, ctx.attr.arch, ctx.file.lock, files and not ctx.attr.skip_check)
+    bundle = runtime_info(ctx, HUB_FOLDER, arch = ctx.attr.arch, files = files, hub = ctx.attr.hub, lock = ctx.file.lock, user_paths = [])
+    return _bundle_providers(ctx, bundle, parts, files and not ctx.attr.skip_check, ctx.attr.is_partial)
 
 hub_bundle = rule(
     implementation = _hub_bundle_impl,
@@ -51,8 +48,10 @@ hub_bundle = rule(
         "also_fetch": attr.label_list(doc = "Targets of packages to fetch first, even if they add no file."),
         "arch": attr.string(mandatory = True),
         "deps": attr.label_list(),
+        "hub": attr.string(doc = "The name that users know the hub by.", mandatory = True),
         "is_partial": attr.bool(doc = "Whether it holds only one library's or program's share of the runtime."),
         "lock": attr.label(allow_single_file = True, mandatory = True),
+        "optional": attr.label(doc = "The hub's `optional_files`."),
         "skip_check": attr.bool(),
     },
     toolchains = [TOOLCHAIN_TYPE],
@@ -69,45 +68,47 @@ def _users_files(ctx):
                 fail("{} and {} would both be {}. Rename one.".format(files[path].short_path, file.short_path, path))
     return files
 
-def _nested_bundle(ctx, base, present):
+def _nested_bundle(ctx, base, present, optional):
     out = ctx.actions.declare_directory(join(ctx.label.name, _NESTED))
     srcs = ctx.files.srcs + ctx.files.binaries
-    optional = {}
-    for file in ctx.files.optional:
-        optional.setdefault(file.owner.workspace_name, {})[path_in_repository(file)] = file.path
-    request = {
-        "arch": base.arch,
-        "lock": base.lock.path,
-        "out": out.path,
-        "present": present,
-        "optional": optional,
-        "srcs": [file.path for file in srcs],
-    }
-    request_action(ctx, "extend", request, srcs + ctx.files.optional + [base.lock], out, "Completing %{label} from the lock")
+    request_action(
+        ctx,
+        "extend",
+        {"arch": base.arch, "lock": base.lock, "optional": optional, "out": out, "present": present, "srcs": srcs},
+        inputs = srcs + [base.lock] + [file for files in optional.values() for file in files.values()],
+        outputs = [out],
+        progress_message = "Completing %{label} from the lock",
+    )
     return out
 
 def _runtime_bundle_impl(ctx):
+    if OptionalFilesInfo in ctx.attr.runtime:
+        return _only_optional_files(ctx.attr.runtime)
     base, base_parts = ctx.attr.runtime[RuntimeInfo], ctx.attr.runtime[PartsInfo]
     users = _users_files(ctx)
     keys = base_parts.keys + users.keys()
     files = {}
-    further = []
-    if ctx.files.optional and (ctx.files.srcs or ctx.files.binaries):
-        files[_NESTED] = _nested_bundle(ctx, base, keys)
-        further.append("$ORIGIN/../{}/lib".format(_NESTED))
+    folders = []
+    optional = ctx.attr.optional[0][OptionalFilesInfo].packages if ctx.attr.optional else {}
+    if optional and (ctx.files.srcs or ctx.files.binaries):
+        files[_NESTED] = _nested_bundle(ctx, base, keys, optional)
+        folders.append(_NESTED + "/lib")
 
-    rpaths = {file: "$ORIGIN" for file in ctx.files.srcs} | {file: "$ORIGIN/../lib" for file in ctx.files.binaries}
+    edited = {file: None for file in ctx.files.srcs + ctx.files.binaries}
     for path, file in (base_parts.files | users).items():
         out = (ctx.actions.declare_directory if file.is_directory else ctx.actions.declare_file)(join(ctx.label.name, path))
-        if file in rpaths:
+        if file in edited:
             # A file that replaces one of the hub's needs that one's edits. It may have had some of them already.
-            edits = base_parts.edits.get(path, {"set_rpath": rpaths[file]})
+            edits = base_parts.edits.get(path, {"set_rpath": origin_entry(path, "lib")})
+            further = [origin_entry(path, folder) for folder in folders]
             patch(ctx, file, out, if_present = True, **(edits | {"set_rpath": ":".join([edits["set_rpath"]] + further)}))
         else:
             ctx.actions.symlink(output = out, target_file = file)
         files[path] = out
     parts = PartsInfo(edits = base_parts.edits, files = files, keys = keys)
-    return _bundle_providers(ctx, ctx.label.name, parts, base.arch, base.lock, ctx.attr.check, base.user_paths + users.keys())
+    user_paths = base.user_paths + users.keys()
+    bundle = runtime_info(ctx, ctx.label.name, arch = base.arch, files = files, hub = base.hub, lock = base.lock, user_paths = user_paths)
+    return _bundle_providers(ctx, bundle, parts, ctx.attr.check)
 
 _runtime_bundle = rule(
     implementation = _runtime_bundle_impl,
@@ -116,7 +117,7 @@ _runtime_bundle = rule(
         "check": attr.bool(),
         "data": attr.label_keyed_string_dict(allow_files = True),
         "runtime": attr.label(providers = [RuntimeInfo], mandatory = True),
-        "optional": attr.label(allow_files = True),
+        "optional": attr.label(doc = "The runtime again.", cfg = with_optional),
         "srcs": attr.label_list(allow_files = True),
     },
     toolchains = [TOOLCHAIN_TYPE],
@@ -143,7 +144,7 @@ def runtime_bundle(name, runtime, srcs = [], binaries = [], data = {}, complete 
         srcs = srcs,
         binaries = binaries,
         data = data,
-        optional = native.package_relative_label(runtime).same_package_label("_optional") if complete else None,
+        optional = runtime if complete else None,
         check = check,
         **kwargs
     )
@@ -157,7 +158,7 @@ def _runtime_bundle_test_impl(ctx):
 
     # Under `bazel run` the tool moves to the caller's folder, so these paths are absolute.
     folder, lock = ['"$PWD"/' + shell_quote(path) for path in [folder, bundle.lock.short_path]]
-    words = _check_arguments(bundle, folder, lock)
+    words = [folder, "--lock", lock, "--cpu", bundle.arch, "--hub", bundle.hub]
     runfiles = ctx.runfiles([tool, bundle.lock] + ctx.files.bundle)
     return [DefaultInfo(executable = script(ctx, tool, ["check"] + words), runfiles = runfiles)]
 

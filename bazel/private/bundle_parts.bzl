@@ -1,6 +1,6 @@
 """The rules that put one library, or one set of files, in a hub's `runtime/` folder."""
 
-load(":patchelf.bzl", "patch")
+load(":patchelf.bzl", "EDIT_ATTRS", "edits_of", "origin_entry", "patch")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
@@ -41,8 +41,8 @@ def _one_copy(ctx, path, files):
     if len(files) == 1:
         return files[0]
     out = ctx.actions.declare_file("_identical/" + path)
-    request = {"files": [file.path for file in files], "out": out.path, "path": path}
-    request_action(ctx, "copy_identical", request, files, out, "Comparing the packages' copies of " + path)
+    request = {"files": files, "out": out, "path": path}
+    request_action(ctx, "copy_identical", request, inputs = files, outputs = [out], progress_message = "Comparing the packages' copies of " + path)
     return out
 
 def _providers(ctx, files, edits = {}):
@@ -51,14 +51,7 @@ def _providers(ctx, files, edits = {}):
 def _bundle_library_impl(ctx):
     path = ctx.attr.key
     out = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
-    edits = {
-        "add_needed": ctx.attr.add_needed,
-        "clear_execstack": ctx.attr.clear_execstack,
-        "gfx": ctx.attr.gfx,
-        "rename_symbol": ctx.attr.rename_symbols,
-        "replace_needed": ctx.attr.replace_needed,
-        "set_rpath": ctx.attr.rpath,
-    }
+    edits = edits_of(ctx)
     patch(ctx, _one_copy(ctx, path, ctx.files.srcs), out, **edits)
     return _providers(ctx, {path: out}, {path: edits})
 
@@ -69,14 +62,7 @@ _SHARED_ATTRS = {
 
 bundle_library = rule(
     implementation = _bundle_library_impl,
-    attrs = _SHARED_ATTRS | {
-        "add_needed": attr.string_list(),
-        "clear_execstack": attr.bool(),
-        "gfx": attr.string_list(doc = "The GPU targets to keep device code for. Empty keeps all."),
-        "rename_symbols": attr.string_dict(),
-        "replace_needed": attr.string_dict(),
-        "rpath": attr.string(),
-    },
+    attrs = _SHARED_ATTRS | EDIT_ATTRS,
     toolchains = [TOOLCHAIN_TYPE],
 )
 
@@ -94,7 +80,8 @@ def _bundle_files_impl(ctx):
         if path not in ctx.attr.exclude:
             files[path] = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
             if claimants[0] in ctx.files.programs:
-                patch(ctx, _one_copy(ctx, path, claimants), files[path], set_rpath = "$ORIGIN:$ORIGIN/{}lib".format("../" * path.count("/")))
+                folders = [origin_entry(path, folder) for folder in [path.rpartition("/")[0], "lib"]]
+                patch(ctx, _one_copy(ctx, path, claimants), files[path], set_rpath = ":".join(folders))
             else:
                 ctx.actions.symlink(output = files[path], target_file = _one_copy(ctx, path, claimants))
     return _providers(ctx, files)

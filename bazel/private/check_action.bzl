@@ -1,19 +1,16 @@
-"""Checks something that is not a whole runtime."""
+"""The action that checks a runtime, a part of one, or wheels that use one."""
 
 load(":toolchain.bzl", "request_action")
 
 visibility("//...")
 
-def hub_name(runtime):
-    """The name that users know a runtime's hub by. An extension's repository ends in the name that it was given."""
-    return runtime.lock.owner.workspace_name.replace("~", "+").rpartition("+")[2]
-
-def check_action(ctx, runtime, wheels = None):
-    """Registers the check of a part of a runtime, or of wheels together with their runtime.
+def check_action(ctx, runtime, is_part = False, wheels = None):
+    """Registers the check. As a validation it runs whenever a build depends on the target, and delays no other action.
 
     Args:
         ctx: The context of a rule that has the toolchain.
         runtime: A `RuntimeInfo`.
+        is_part: Whether `runtime` is only one library's or program's share of its folder.
         wheels: The folder of installed wheels, if those are what to check.
 
     Returns:
@@ -21,10 +18,15 @@ def check_action(ctx, runtime, wheels = None):
     """
     report = ctx.actions.declare_file(ctx.label.name + ".check.txt")
     if wheels:
-        subject = {"wheels": {"folder": wheels.path, "runtime": runtime.path}}
+        subject = {"wheels": {"folder": wheels, "runtime": runtime.path}}
     else:
-        subject = {"part": {path: file.path for path, file in runtime.files.items()}}
-    request = {"arch": runtime.arch, "hub": hub_name(runtime), "lock": runtime.lock.path, "out": report.path, "subject": subject}
-    inputs = runtime.files.values() + [runtime.lock] + ([wheels] if wheels else [])
-    request_action(ctx, "check_part", request, inputs, report, "Checking that %{label} is complete")
+        subject = {"part": runtime.files} if is_part else {"runtime": runtime.path}
+    request_action(
+        ctx,
+        "check",
+        {"arch": runtime.arch, "hub": runtime.hub, "lock": runtime.lock, "out": report, "subject": subject},
+        inputs = runtime.files.values() + [runtime.lock] + ([wheels] if wheels else []),
+        outputs = [report],
+        progress_message = "Checking that %{label} is complete",
+    )
     return report

@@ -17,14 +17,9 @@ _FOLDER = "_forward"
 def _forwarders_impl(ctx):
     library, outputs = ctx.file.library, ctx.outputs
     ctx.actions.symlink(output = outputs.interface, target_file = library)
-    request = {
-        "first": outputs.first.path,
-        "hub": ctx.label.workspace_name,
-        "last": outputs.last.path,
-        "library": library.path,
-        "second": outputs.second.path,
-    }
-    request_action(ctx, "forward", request, [library], outputs.first, "Writing %{output}", more_outputs = [outputs.second, outputs.last])
+    files = {name: getattr(outputs, name) for name in ["first", "second", "last"]}
+    request = files | {"hub": ctx.label.workspace_name, "library": library}
+    request_action(ctx, "forward", request, inputs = [library], outputs = files.values(), progress_message = "Writing %{output}")
 
 _forwarders = rule(
     implementation = _forwarders_impl,

@@ -1,6 +1,6 @@
 """The actions that run the HIP compiler. accel-repo starts it, and checks what it read."""
 
-load(":run.bzl", "envelope")
+load(":toolchain.bzl", "request_action")
 
 visibility("//...")
 
@@ -10,12 +10,12 @@ HIP_TOOLCHAIN_TYPE = Label("//bazel:hip_toolchain_type")
 RELOCATABLE = ".rdc.o"
 
 def _run(ctx, toolchain, kind, request, flags, inputs, outputs, **action):
-    request_file = ctx.actions.declare_file(outputs[0].basename + ".request.json", sibling = outputs[0])
-    ctx.actions.write(request_file, envelope(kind, request | {"host": toolchain.host.path, "out": outputs[0].path}))
-    ctx.actions.run(
-        executable = toolchain.tool,
-        arguments = ["bazel", request_file.path, "--", toolchain.compiler.clang.path, flags],
-        inputs = depset([request_file, toolchain.host], transitive = [toolchain.compiler.files, inputs]),
+    request_action(
+        ctx,
+        kind,
+        request | {"host": toolchain.host, "out": outputs[0]},
+        command = [ctx.actions.args().add(toolchain.compiler.clang), flags],
+        inputs = depset([toolchain.host], transitive = [toolchain.compiler.files, inputs]),
         outputs = outputs,
         env = toolchain.compiler.env,
         toolchain = HIP_TOOLCHAIN_TYPE,
@@ -67,14 +67,14 @@ def compile_sources(ctx, toolchain, srcs, context, further_inputs, gfx, copts, r
         flags.add_all(getattr(context, "external_includes", []), before_each = "-isystem")
         flags.add_all(["-fPIC"] + (["-fgpu-rdc"] if relocatable else []) + copts)
         request = {
-            "declared": declared.path,
-            "label": str(ctx.label),
+            "declared": declared,
+            "label": ctx.label,
             "relocatable": relocatable,
             "resource_headers": toolchain.compiler.resource_headers,
-            "src": src.path,
+            "src": src,
             # Unlike `path`, this is the same in every configuration and checkout.
             "unit": out.short_path,
-            "unused": unused.path,
+            "unused": unused,
         }
         _run(
             ctx,
@@ -109,8 +109,8 @@ def link_device_code(ctx, toolchain, objects, gfx, copts, further_inputs, out = 
     request = {
         "embed": not out,
         "gfx": gfx,
-        "label": str(ctx.label),
-        "objects": [{"owner": str(file.owner), "path": file.path} for file in objects],
+        "label": ctx.label,
+        "objects": [{"owner": file.owner, "path": file} for file in objects],
     }
     out = out or _output(ctx, "device-link.o")
     _run(

@@ -1,6 +1,6 @@
 """The repository that holds a locked HIP compiler, and the target that describes it."""
 
-load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
+load(":download.bzl", "start_download")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
 
 visibility("public")
@@ -49,10 +49,7 @@ hip_compiler = rule(
 def _repository_impl(rctx):
     tool_path(rctx)
     plan = json.decode(rctx.read(rctx.attr.plan))
-    downloads = [
-        rctx.download(source["urls"], source["archive"], sha256 = source["sha256"], auth = get_auth(rctx, source["urls"]), block = False)
-        for source in plan["sources"]
-    ]
+    downloads = [start_download(rctx, source["urls"], source["archive"], source["sha256"]) for source in plan["sources"]]
     for download in downloads:
         download.wait()
     rctx.report_progress("Taking the compiler out of its packages")
@@ -66,7 +63,7 @@ _repository = repository_rule(
 )
 
 def declare_hip_compilers(name, lock):
-    """Declares a lazily fetched compiler for each arch that has locked one. Mirrors src/bazel/hip/hub.rs.
+    """Declares a lazily fetched compiler for each arch that has locked one. Mirrors src/bazel/hub/hip.rs.
 
     Args:
         name: The hub's name.

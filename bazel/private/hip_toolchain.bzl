@@ -6,8 +6,7 @@ load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":hip_compiler.bzl", "HipCompilerInfo")
 load(":hip_flags.bzl", "inherited_flags", "own_system_folders", "without_own_folders")
-load(":run.bzl", "envelope")
-load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
 
@@ -18,7 +17,7 @@ def _may_be_header(file):
 def _users_flags(ctx):
     return ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts
 
-def _probe_host(ctx, tool, cc_toolchain):
+def _probe_host(ctx, cc_toolchain):
     """Asks the build's C++ compiler where its headers are. Returns the answer's file, and that compiler's flags."""
     features = cc_common.configure_features(
         ctx = ctx,
@@ -34,25 +33,24 @@ def _probe_host(ctx, tool, cc_toolchain):
     )
     flags = cc_common.get_memory_inefficient_command_line(variables = variables, **action)
     out = ctx.actions.declare_file(ctx.label.name + ".host.json")
-    request = ctx.actions.declare_file(ctx.label.name + ".request.json")
-    ctx.actions.write(request, envelope("hip_host", {"out": out.path}))
-    ctx.actions.run(
-        executable = tool,
-        arguments = ["bazel", request.path, "--", cc_common.get_tool_for_action(**action)] + without_own_folders(flags),
-        inputs = depset([request], transitive = [cc_toolchain.all_files]),
+    request_action(
+        ctx,
+        "hip_host",
+        {"out": out},
+        command = [cc_common.get_tool_for_action(**action)] + without_own_folders(flags),
+        inputs = cc_toolchain.all_files,
         outputs = [out],
         env = cc_common.get_environment_variables(variables = variables, **action),
         use_default_shell_env = True,
         mnemonic = "HipHostHeaders",
         progress_message = "Finding the C++ toolchain's headers",
-        toolchain = TOOLCHAIN_TYPE,
     )
     return out, flags
 
 def _hip_toolchain_impl(ctx):
-    tool = ctx.toolchains[TOOLCHAIN_TYPE].tool
+    accel = ctx.toolchains[TOOLCHAIN_TYPE]
     cc_toolchain = find_cc_toolchain(ctx)
-    host, cc_flags = _probe_host(ctx, tool, cc_toolchain)
+    host, cc_flags = _probe_host(ctx, cc_toolchain)
     deps = ctx.attr.deps
     runtime = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in deps])
     groups = [dep[OutputGroupInfo] for dep in deps if OutputGroupInfo in dep]
@@ -62,12 +60,13 @@ def _hip_toolchain_impl(ctx):
         host = host,
         host_flags = inherited_flags(cc_flags, ctx.var["COMPILATION_MODE"]) + own_system_folders(_users_flags(ctx)),
         host_headers = depset([file for file in cc_toolchain.all_files.to_list() if _may_be_header(file)]),
+        limits = accel.limits,
         runtime = runtime,
         runtime_owners = [linker_input.owner for linker_input in runtime.linking_context.linker_inputs.to_list()],
         runtime_runfiles = ctx.runfiles().merge_all([dep[DefaultInfo].default_runfiles for dep in deps]),
         # Bazel does not look for validations behind a toolchain, so the rules pass on the runtime's check.
         runtime_validations = depset(transitive = [getattr(group, "_validation", depset()) for group in groups]),
-        tool = tool,
+        tool = accel.tool,
     )]
 
 hip_toolchain = rule(

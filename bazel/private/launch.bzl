@@ -2,7 +2,7 @@
 
 load(":bundle_parts.bzl", "HUB_FOLDER")
 load(":launchers.bzl", "rlocation_path", "runfiles_script", "shell_quote")
-load(":run.bzl", "envelope")
+load(":run.bzl", "request_text")
 load(":runtime_info.bzl", "runtime_info")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
@@ -37,13 +37,13 @@ def _launcher(ctx, mode, **natives):
     tool = ctx.toolchains[TOOLCHAIN_TYPE].tool
     glibc = ctx.attr.glibc[_GlibcInfo] if ctx.attr.glibc else None
     request = ctx.actions.declare_file("_launch/{}.json".format(ctx.label.name))
-    ctx.actions.write(request, envelope("launch", {
+    ctx.actions.write(request, request_text({"launch": {
         "glibc": glibc and {"loader": rlocation_path(ctx, glibc.loader), "relay": rlocation_path(ctx, glibc.relay)},
         "hub": ctx.attr.hub,
         "lock": rlocation_path(ctx, ctx.file.lock),
         "mode": {mode: {name: rlocation_path(ctx, file) for name, file in natives.items()}},
         "runtime": runtime_info(ctx, HUB_FOLDER).rlocation_path,
-    }))
+    }}))
     words = ["bazel", '"$root"/' + shell_quote(rlocation_path(ctx, request)), "--", '"$root"']
     script = runfiles_script(ctx, "_launch/" + ctx.label.name, rlocation_path(ctx, tool), words)
     files = [tool, request, ctx.file.lock] + natives.values() + ctx.files.glibc + ctx.files.bundle

@@ -40,23 +40,6 @@ def decode_lock(text):
         lock["wheels"] = {wheel["filename"]: wheel for wheel in wheels}.values()
     return lock
 
-def with_plus_encoded(urls):
-    """Adds a second try for each URL with a `+` in its path, which S3 reads as a space.
-
-    Args:
-        urls: The mirrors of one file.
-
-    Returns:
-        The URLs, each followed by its form with `%2B` if it has one.
-    """
-    tries = {}
-    for url in urls:
-        tries[url] = None
-        if url.startswith(("http://", "https://")):
-            path, mark, query = url.partition("?")
-            tries[path.replace("+", "%2B") + mark + query] = None
-    return tries.keys()
-
 def read_lock(ctx, label):
     """Reads and watches a lock that may be missing.
 

@@ -1,8 +1,8 @@
 """The repositories of a lock's wheels."""
 
-load(":download.bzl", "copy_from_cache")
+load(":download.bzl", "DOWNLOAD_FOLDER")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
-load(":wheel_download.bzl", "DOWNLOAD_FOLDER", "GITHUB_API_URL", "download_wheels")
+load(":wheel_download.bzl", "GITHUB_API_URL", "download_wheels")
 
 visibility("//...")
 
@@ -10,8 +10,7 @@ def _locked_wheel_impl(rctx):
     tool_path(rctx)
     download = DOWNLOAD_FOLDER + "/download"
     file = {"urls": rctx.attr.urls, "sha256": rctx.attr.sha256, "path": download}
-    if not copy_from_cache(rctx, download, rctx.attr.sha256):
-        download_wheels(rctx, [file], rctx.attr.github, rctx.attr.github_api_url)
+    download_wheels(rctx, [file], rctx.attr.github, rctx.attr.github_api_url)
     run_tool(rctx, "wheels", {"locked": {"download": download, "member": rctx.attr.member or None, "filename": rctx.attr.filename}})
     rctx.delete(DOWNLOAD_FOLDER)
     return reproducible(rctx)

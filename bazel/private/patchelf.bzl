@@ -4,6 +4,31 @@ load(":toolchain.bzl", "TOOLCHAIN_TYPE", "run_action")
 
 visibility("public")
 
+# The twin of `Edits` in src/elf/edit.rs, with `gfx`.
+EDIT_ATTRS = {
+    "soname": attr.string(doc = "The new DT_SONAME, and the output's name."),
+    "add_needed": attr.string_list(doc = "Libraries to add to DT_NEEDED."),
+    "remove_needed": attr.string_list(doc = "Libraries to remove from DT_NEEDED."),
+    "replace_needed": attr.string_dict(doc = "DT_NEEDED entries to replace, old name to new."),
+    "set_rpath": attr.string(doc = "Replaces the search path. It is written as DT_RPATH."),
+    "add_rpath": attr.string_list(doc = "Folders to append to the search path."),
+    "remove_rpath": attr.string_list(doc = "Folders to remove from the search path."),
+    "rename_dynamic_symbols": attr.string_dict(doc = "Dynamic symbols to rename, old name to new."),
+    "gfx": attr.string_list(doc = "GPU targets. Embedded GPU code that none of them would load is removed."),
+    "clear_execstack": attr.bool(doc = "Whether to stop the file from asking for an executable stack."),
+    "strict": attr.bool(doc = "Whether naming an absent symbol, library, folder or GPU target is an error, not a warning."),
+}
+
+def edits_of(ctx):
+    """The values of a rule's `EDIT_ATTRS`, as `patch` takes them."""
+    return {name: getattr(ctx.attr, name) for name in EDIT_ATTRS}
+
+def origin_entry(path, folder):
+    """The search path entry from a file to a folder, both given from the top of one tree. Mirrors src/elf/origin.rs."""
+    if path.rpartition("/")[0] == folder:
+        return "$ORIGIN"
+    return "$ORIGIN/" + "../" * path.count("/") + folder
+
 def patch(ctx, src, out, **edits):
     """Registers the action that writes an edited copy of an ELF file.
 
@@ -24,44 +49,16 @@ def patch(ctx, src, out, **edits):
             args.add(value, format = flag + "=%s")
         elif value:
             args.add(flag)
-    run_action(ctx, "AccelPatch", [args], [src], [out], "Patching %{output}")
+    run_action(ctx, arguments = [args], inputs = [src], outputs = [out], mnemonic = "AccelPatch", progress_message = "Patching %{output}")
 
-def _patchelf_impl(ctx, set_rpath = None):
+def _patchelf_impl(ctx, **overrides):
     if "/" in ctx.attr.soname:
         fail("soname {} holds a slash. Give a file name.".format(repr(ctx.attr.soname)))
     out = ctx.actions.declare_file("{}/{}".format(ctx.label.name, ctx.attr.soname or ctx.file.src.basename))
-    patch(
-        ctx,
-        ctx.file.src,
-        out,
-        soname = ctx.attr.soname,
-        add_needed = ctx.attr.add_needed,
-        remove_needed = ctx.attr.remove_needed,
-        replace_needed = ctx.attr.replace_needed,
-        set_rpath = set_rpath or ctx.attr.set_rpath,
-        add_rpath = ctx.attr.add_rpath,
-        remove_rpath = ctx.attr.remove_rpath,
-        rename_symbol = ctx.attr.rename_dynamic_symbols,
-        gfx = ctx.attr.gfx,
-        clear_execstack = ctx.attr.clear_execstack,
-        strict = ctx.attr.strict,
-    )
+    patch(ctx, ctx.file.src, out, **(edits_of(ctx) | overrides))
     return [DefaultInfo(files = depset([out]), runfiles = ctx.runfiles([out]))]
 
-_ATTRS = {
-    "src": attr.label(doc = "The library or program.", allow_single_file = True, mandatory = True),
-    "soname": attr.string(doc = "The new DT_SONAME, and the output's name."),
-    "add_needed": attr.string_list(doc = "Libraries to add to DT_NEEDED."),
-    "remove_needed": attr.string_list(doc = "Libraries to remove from DT_NEEDED."),
-    "replace_needed": attr.string_dict(doc = "DT_NEEDED entries to replace, old name to new."),
-    "set_rpath": attr.string(doc = "Replaces the search path. It is written as DT_RPATH."),
-    "add_rpath": attr.string_list(doc = "Folders to append to the search path."),
-    "remove_rpath": attr.string_list(doc = "Folders to remove from the search path."),
-    "rename_dynamic_symbols": attr.string_dict(doc = "Dynamic symbols to rename, old name to new."),
-    "gfx": attr.string_list(doc = "GPU targets. Embedded GPU code that none of them would load is removed."),
-    "clear_execstack": attr.bool(doc = "Whether to stop the file from asking for an executable stack."),
-    "strict": attr.bool(doc = "Whether naming an absent symbol, library, folder or GPU target is an error, not a warning."),
-}
+_ATTRS = {"src": attr.label(doc = "The library or program.", allow_single_file = True, mandatory = True)} | EDIT_ATTRS
 
 patchelf = rule(
     doc = "Writes an edited copy of an ELF file to `<name>/<soname, else src's base name>`. Needs no patchelf binary.",

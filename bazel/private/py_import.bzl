@@ -8,7 +8,8 @@ load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 visibility("public")
 
 def _install(ctx, kind, fields, inputs, out):
-    request_action(ctx, "install_wheel", {kind: fields | {"out": out.path}}, inputs, out, "Installing %{label}")
+    request = {kind: fields | {"out": out}}
+    request_action(ctx, "install_wheel", request, inputs = inputs, outputs = [out], progress_message = "Installing %{label}")
 
 def _installed_path(file):
     """Where a file from rules_python's `pip` or a `py_import`'s folder belongs; None for any other."""
@@ -23,7 +24,7 @@ def _routes(ctx, out, runtime):
     return [
         [own, join(theirs, folder)]
         for folder in ["lib"] + (["extra/lib"] if "extra" in runtime.files else [])
-        for own, theirs in [(in_runfiles, runtime.rlocation_path), (out.path, runtime.path)]
+        for own, theirs in [(in_runfiles, runtime.rlocation_path), (out, runtime.path)]
     ]
 
 def _unpacked_wheel_impl(ctx):
@@ -42,15 +43,11 @@ def _unpacked_wheel_impl(ctx):
         copies |= installed
 
     out = ctx.actions.declare_directory(ctx.label.name)
-    fields = {
-        "wheels": [file.path for file in wheels],
-        "zips": [file.path for file in ctx.files.zip_deps],
-        "copies": [[file.path, path] for file, path in copies.items()],
-    }
+    fields = {"copies": copies.items(), "wheels": wheels.keys(), "zips": ctx.files.zip_deps}
     inputs = wheels.keys() + ctx.files.zip_deps + copies.keys()
     reports = []
     if runtime:
-        fields["runtime"] = {"lock": runtime.lock.path, "routes": _routes(ctx, out, runtime)}
+        fields["runtime"] = {"lock": runtime.lock, "routes": _routes(ctx, out, runtime)}
         inputs.append(runtime.lock)
         reports.append(check_action(ctx, runtime, wheels = out))
     _install(ctx, "together", fields, inputs, out)
@@ -70,7 +67,7 @@ _unpacked_wheel = rule(
 
 def _wheel_file_impl(ctx):
     out = ctx.actions.declare_file("{}/{}".format(ctx.label.name, ctx.attr.path.rpartition("/")[2]))
-    _install(ctx, "file", {"wheel": ctx.file.wheel.path, "path": ctx.attr.path}, [ctx.file.wheel], out)
+    _install(ctx, "file", {"wheel": ctx.file.wheel, "path": ctx.attr.path}, [ctx.file.wheel], out)
     return [DefaultInfo(files = depset([out]), runfiles = ctx.runfiles([out]))]
 
 wheel_file = rule(

@@ -1,7 +1,8 @@
 """The `rocm_wheels_repository` rule."""
 
+load(":download.bzl", "DOWNLOAD_FOLDER")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
-load(":wheel_download.bzl", "DOWNLOAD_FOLDER", "GITHUB_API_URL", "download_wheels", "github_environment")
+load(":wheel_download.bzl", "GITHUB_API_URL", "download_wheels", "github_environment")
 
 visibility("//...")
 

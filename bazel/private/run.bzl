@@ -10,9 +10,45 @@ _FINGERPRINT_WITH_LOCK = Label("@accel_repo_full//:fingerprint")
 _REQUEST = ".accel-request.json"
 _TIMEOUT_SECONDS = 4 * 3600
 
-def envelope(kind, request):
-    """The text of a request, which names the protocol because a user's binary may be older."""
-    return json.encode({"protocol": _PROTOCOL, "request": {kind: request}})
+# Starlark has no recursion. No request has files or labels deeper than this.
+_MAX_DEPTH = 8
+
+def _is_container(value):
+    return type(value) in ["dict", "list"]
+
+def _plain(value):
+    """A new container one level deep, or a value that JSON can hold."""
+    kind = type(value)
+    if kind == "File":
+        return value.path
+    if kind == "Label":
+        return str(value)
+    if kind == "depset":
+        return value.to_list()
+    if kind == "dict":
+        return dict(value)
+    return list(value) if kind in ["list", "tuple"] else value
+
+def request_text(request):
+    """Encodes `{kind: fields}`, with each `File` as its path. It names the protocol, since a user's binary may be older.
+
+    Args:
+        request: A variant of `Request` in src/cli/bazel.rs, with its fields.
+
+    Returns:
+        One line of JSON.
+    """
+    envelope = {"protocol": _PROTOCOL, "request": request}
+    level = [envelope]
+    for _ in range(_MAX_DEPTH):
+        below = []
+        for container in level:
+            for key in container.keys() if type(container) == "dict" else range(len(container)):
+                container[key] = _plain(container[key])
+                if _is_container(container[key]):
+                    below.append(container[key])
+        level = below
+    return json.encode(envelope)
 
 def tool_path(rctx, with_lock = False):
     """Finds the binary. Call it before any download, since Bazel may restart the rule here.
@@ -44,7 +80,7 @@ def run_tool(rctx, kind, request, environment = {}, with_lock = False):
         The reply's `result`.
     """
     tool = tool_path(rctx, with_lock)
-    rctx.file(_REQUEST, envelope(kind, request), executable = False)
+    rctx.file(_REQUEST, request_text({kind: request}), executable = False)
     result = rctx.execute(
         [tool, "bazel", rctx.path(_REQUEST)],
         environment = environment,

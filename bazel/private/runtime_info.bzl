@@ -7,6 +7,7 @@ RuntimeInfo = provider(
     fields = {
         "arch": "The Debian name of its CPU: `amd64` or `arm64`.",
         "files": "Each `File` by its path in the folder, such as `lib/libamdhip64.so.7`. One may be a directory.",
+        "hub": "The name that its hub was given, such as `rocm`.",
         "lock": "A `File` with the hub's lock, for `accel-repo check --lock`.",
         "path": "The folder in an action, as `File.path` would give it.",
         "rlocation_path": "The folder, for a runfiles library.",

@@ -15,12 +15,8 @@ def _prefix(ctx):
     return "/".join(parts)
 
 def _write(ctx, files, tars):
-    request = {
-        "files": {path: file.path for path, file in files.items()},
-        "layers": [tar.path for tar in tars],
-        "prefix": _prefix(ctx),
-    }
-    request_action(ctx, "tar", request, files.values(), tars[0], "Writing %{output}", more_outputs = tars[1:])
+    request = {"files": files, "layers": tars, "prefix": _prefix(ctx)}
+    request_action(ctx, "tar", request, inputs = files.values(), outputs = tars, progress_message = "Writing %{output}")
 
 def _runtime_tar_impl(ctx):
     runtime, count = ctx.attr.bundle[RuntimeInfo], ctx.attr.layers

@@ -3,6 +3,7 @@
 load(":fingerprint.bzl", "fingerprint")
 load(":run.bzl", "reproducible")
 load(":tool_source.bzl", "build_from_source")
+load(":toolchain.bzl", "ACTION_LIMITS")
 
 visibility("//...")
 
@@ -19,6 +20,7 @@ _BUILD = "exports_files([{}])\n".format(repr(_BINARY))
 _TOOLCHAIN = """
 accel_toolchain(
     name = "{name}_tool",
+    limits = {limits},
     tool = "@{repository}//:accel-repo",
     tags = ["manual"],
 )
@@ -40,15 +42,17 @@ def _prebuilt_repository(platform):
     return "accel_repo_" + platform.replace("-", "_")
 
 def _prebuilt_impl(rctx):
-    rctx.download(rctx.attr.urls, _BINARY, sha256 = rctx.attr.sha256, executable = True)
-    rctx.file("BUILD.bazel", _BUILD)
+    if rctx.attr.urls:
+        rctx.download(rctx.attr.urls, _BINARY, sha256 = rctx.attr.sha256, executable = True)
+    rctx.file("BUILD.bazel", _BUILD if rctx.attr.urls else "")
     return reproducible(rctx)
 
+# MODULE.bazel imports one for each platform, so a platform that has no prebuilt gets an empty one.
 _prebuilt = repository_rule(
     implementation = _prebuilt_impl,
     attrs = {
-        "sha256": attr.string(mandatory = True),
-        "urls": attr.string_list(mandatory = True),
+        "sha256": attr.string(),
+        "urls": attr.string_list(),
     },
 )
 
@@ -64,9 +68,7 @@ def _find(rctx):
     if platform not in PLATFORMS:
         fail("rules_accel does not run on {}. Build its targets on one of: {}.".format(platform, ", ".join(PLATFORMS)))
     if platform in rctx.attr.platforms:
-        # A sibling's canonical name differs from this repository's only in its last part.
-        prefix = rctx.name[:rctx.name.rindex("accel_repo_")]
-        prebuilt = Label("@@{}{}//:{}".format(prefix, _prebuilt_repository(platform), _BINARY))  # buildifier: disable=canonical-repository
+        prebuilt = Label("@{}//:{}".format(_prebuilt_repository(platform), _BINARY))
         rctx.watch(prebuilt)
         return rctx.path(prebuilt)
     return build_from_source(rctx, platform, rctx.attr.with_lock)
@@ -96,9 +98,11 @@ def _toolchains_impl(rctx):
     # Bazel reads this repository to resolve the toolchains of any rule, so it must never fail. An unsupported host gets
     # a toolchain too, so that our own rules fail with the message of `_find`.
     repositories[_host_platform(rctx)] = "accel_repo_fetch"
+    limits = {name: rctx.getenv(name) for name in ACTION_LIMITS if rctx.getenv(name)}
     rctx.file("BUILD.bazel", 'load("{}", "accel_toolchain")\n'.format(Label(":toolchain.bzl")) + "".join([
         _TOOLCHAIN.format(
             name = platform if platform in PLATFORMS else "unsupported",
+            limits = repr(limits),
             repository = repository,
             constraints = repr(PLATFORMS.get(platform, [])),
             type = Label("//bazel:toolchain_type"),
@@ -123,7 +127,9 @@ def declare_tool_repositories(prebuilts):
             fail("Unknown accel-repo platform {}. Use one of: {}.".format(repr(platform), ", ".join(PLATFORMS)))
         if len(pin["sha256"]) != 64:
             fail("The accel-repo for {} has no valid sha256. Give the 64 digits that sha256sum prints.".format(platform))
-        _prebuilt(name = _prebuilt_repository(platform), urls = pin["urls"], sha256 = pin["sha256"])
+    for platform in PLATFORMS:
+        pin = prebuilts.get(platform, {})
+        _prebuilt(name = _prebuilt_repository(platform), urls = pin.get("urls"), sha256 = pin.get("sha256"))
     platforms = sorted(prebuilts)
     _host_tool(name = "accel_repo_fetch", platforms = platforms)
     _host_tool(name = "accel_repo_full", platforms = platforms, with_lock = True)

@@ -1,14 +1,11 @@
 """Downloads that may be assets of a private GitHub repository."""
 
-load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
-load(":lock_file.bzl", "with_plus_encoded")
+load(":download.bzl", "start_download")
 load(":run.bzl", "run_tool")
 
 visibility("//...")
 
 GITHUB_API_URL = "https://api.github.com"
-
-DOWNLOAD_FOLDER = ".accel"
 
 def github_environment(rctx):
     """The token for the tool. It is read without `getenv`, so that a new one refetches nothing."""
@@ -33,9 +30,9 @@ def download_wheels(rctx, files, github, api_url):
     started = []
     for file in files:
         private = [url for url in file["urls"] if github and url.startswith(api_url.rstrip("/") + "/") and "/releases/assets/" in url]
-        public = with_plus_encoded([url for url in file["urls"] if url not in private])
+        public = [url for url in file["urls"] if url not in private]
         may_fail = bool(private and environment["GITHUB_TOKEN"])
-        pending = rctx.download(public, file["path"], file["sha256"], auth = get_auth(rctx, public), allow_fail = may_fail, block = False)
+        pending = start_download(rctx, public, file["path"], file["sha256"], allow_fail = may_fail)
         started.append((file, private, pending))
 
     hashes = []
@@ -44,6 +41,8 @@ def download_wheels(rctx, files, github, api_url):
         if not result.success:
             asset = {"name": file["path"], "urls": private, "sha256": file["sha256"] or None}
             url = run_tool(rctx, "wheels", {"locate": {"github": github, "api_url": api_url, "asset": asset}}, environment)
+
+            # The URL is signed, so it takes no credentials and no other spelling.
             result = rctx.download(url, file["path"], file["sha256"])
         hashes.append(result.sha256)
     return hashes

@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use accel_repo::archive::{Options, names::normalise, unpack};
+use accel_repo::fuzzing::{Options, names::normalise, unpack};
 use tar::{EntryType, Header};
 use walkdir::WalkDir;
 

@@ -5,7 +5,7 @@
 
 use std::fs;
 
-use accel_repo::elf::{Edits, patch, scan};
+use accel_repo::fuzzing::{Edits, patch, scan};
 
 fn edits(choice: u8) -> Edits {
     let pick = |bit: u8, text: &str| (choice >> bit & 1 == 0).then(|| text.to_owned());

@@ -6,12 +6,12 @@
 use std::fs;
 use std::path::Path;
 
-use accel_repo::elf::{Edits, Image};
-use accel_repo::gpu::{Sniffer, can_load, embedded_targets, patch};
+use accel_repo::fuzzing::{Edits, Image};
+use accel_repo::fuzzing::{Gfx, Sniffer, embedded_targets, prune};
 
-fn serves(path: &Path, gpu: &str) -> bool {
+fn serves(path: &Path, gpu: Gfx) -> bool {
     let targets = embedded_targets(&Image::open(path).unwrap(), &[]).unwrap();
-    can_load(gpu, targets)
+    gpu.runs_any(targets)
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -20,17 +20,17 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [input, once, twice] = ["input", "once", "twice"].map(|name| folder.path().join(name));
     fs::write(&input, data).unwrap();
     let choice = usize::from(data.get(9).copied().unwrap_or_default());
-    let gpus = [["gfx90a", "gfx942", "gfx1031", "gfx1100"][choice % 4].to_owned()];
+    let gpus = [["gfx90a", "gfx942", "gfx1031", "gfx1100"][choice % 4].parse().unwrap()];
     let edits = Edits {
         set_rpath: (choice & 4 != 0).then(|| "$ORIGIN".to_owned()),
         ..Edits::default()
     };
-    if patch(&input, &once, &edits, &gpus).is_err() {
+    if prune(&input, &once, &edits, &gpus).is_err() {
         return assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     }
     if embedded_targets(&Image::open(&input).unwrap(), &[]).is_ok_and(|all| !all.is_empty()) {
-        assert_eq!(serves(&once, &gpus[0]), serves(&input, &gpus[0]));
+        assert_eq!(serves(&once, gpus[0]), serves(&input, gpus[0]));
     }
-    patch(&once, &twice, &edits, &gpus).unwrap();
+    prune(&once, &twice, &edits, &gpus).unwrap();
     assert!(twice.metadata().unwrap().len() <= once.metadata().unwrap().len());
 });

@@ -1,8 +1,8 @@
 //! A relation survives printing and parsing, and versions are totally ordered.
 #![no_main]
 
-use accel_repo::apt::Version;
-use accel_repo::apt::relation::parse_list;
+use accel_repo::fuzzing::Version;
+use accel_repo::fuzzing::parse_list;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for dependency in parse_list(text).unwrap_or_default() {

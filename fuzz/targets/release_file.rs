@@ -1,7 +1,7 @@
 //! A release file yields only real hashes, and means the same with CRLF.
 #![no_main]
 
-use accel_repo::apt::release::Release;
+use accel_repo::fuzzing::Release;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(release) = Release::parse(text) else {

@@ -195,7 +195,7 @@ impl Scanner<'_> {
 
     fn take_field(&mut self, line: &[u8]) -> Result<()> {
         let Some(colon) = line.iter().position(|byte| *byte == b':') else {
-            // Outside a stanza, this is more likely a web page than a slip.
+            // Outside a stanza, this is more likely a web page than a typo.
             if self.values[Field::Package as usize].is_empty() {
                 bail!("line {} is not a field of a package index", self.line);
             }

@@ -105,7 +105,7 @@ impl Release {
     fn read_fields(&mut self, text: &str) -> Result<()> {
         let max_line = LINE_LENGTH.get()?;
         let mut fields: Vec<(String, String)> = Vec::new();
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        for (number, line) in (1..).zip(text.lines()) {
             if line.len() as u64 > max_line {
                 return Err(LINE_LENGTH.exceeded(max_line));
             }

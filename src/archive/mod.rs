@@ -21,7 +21,6 @@ mod unpack;
 mod xz;
 pub(crate) mod zipped;
 
-pub use codec::decompress;
 pub use read::decompressed;
 pub use thin::{Thinner, unpack_thinned};
 

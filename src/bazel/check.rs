@@ -1,15 +1,14 @@
-//! The validation actions for what is not a whole runtime: a part of one, and wheels that use one.
+//! The validation action for a runtime, a part of one, or wheels that use one.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 
 use crate::model::{Arch, Lock};
 use crate::runtime::check::{Options, check};
-use crate::sdk;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +23,8 @@ pub struct Request {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 enum Subject {
+    /// The folder of a whole runtime.
+    Runtime(PathBuf),
     /// Each file of the part, by its path in the runtime.
     Part(BTreeMap<String, PathBuf>),
     Wheels {
@@ -34,16 +35,17 @@ enum Subject {
 
 pub fn run(request: Request) -> Result<()> {
     let lock = Lock::require(&request.lock)?;
-    let is_off = lock
-        .manifest
-        .as_ref()
-        .is_some_and(|manifest| manifest.runtime.check_on_build == Some(false));
-    let mut options = Options::for_lock(Some(lock), sdk::rules)?;
+    let is_part = !matches!(request.subject, Subject::Runtime(_));
+    // The rule of a whole runtime has its own attribute for this.
+    let is_off = is_part
+        && (lock.manifest.iter()).any(|manifest| manifest.runtime.check_on_build == Some(false));
+    let mut options = Options::for_lock(Some(lock))?;
     (options.cpu, options.hub, options.is_part) =
-        (Arch::named(&request.arch).cpu, Some(request.hub), true);
+        (Arch::named(&request.arch).cpu, Some(request.hub), is_part);
     let mut report = String::new();
     if !is_off {
         let verdict = match request.subject {
+            Subject::Runtime(folder) => check(&folder, &options)?,
             // Without a sandbox the runtime's folder also holds other parts, some of them half built.
             Subject::Part(files) => check(linked_tree(&files, &request.out)?.path(), &options)?,
             Subject::Wheels { folder, runtime } => {
@@ -57,8 +59,7 @@ pub fn run(request: Request) -> Result<()> {
         verdict.conclude_build()?;
         report = verdict.to_string();
     }
-    fs::write(&request.out, report)
-        .with_context(|| format!("cannot write {}", request.out.display()))
+    Ok(fs_err::write(&request.out, report)?)
 }
 
 /// A temporary folder beside `out`, with a link to each file at its path.

@@ -1,19 +1,19 @@
 //! The bundle's build actions, other than editing one library.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs::File;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::package_repository;
+use crate::gpu::Gfx;
 use crate::model::Lock;
 use crate::path::{base_name, below};
 use crate::report::with_hint;
 
-use crate::runtime::{Catalog, PackagePath, Part, Plan};
+use crate::runtime::{Catalog, PackagePath, Part, PartKey, Plan};
 use crate::{elf, file, gpu, sdk};
 
 /// Files of different packages that claim one path in the bundle.
@@ -52,19 +52,9 @@ fn first_if_identical<'a>(path: &str, files: &[&'a Path]) -> Result<&'a Path> {
     Ok(first)
 }
 
-fn make_parent(path: &Path) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
-}
-
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    make_parent(path)?;
-    fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
-}
-
 fn copy(from: &Path, to: &Path) -> Result<()> {
-    make_parent(to)?;
-    fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
+    file::make_parent(to)?;
+    fs_err::copy(from, to)?;
     Ok(())
 }
 
@@ -78,8 +68,8 @@ pub struct Extend {
     /// The user's libraries and programs.
     srcs: Vec<PathBuf>,
     /// The keys that the outer bundle has.
-    present: BTreeSet<String>,
-    /// By repository, then by path in it: where the action finds each file that it may add.
+    present: BTreeSet<PartKey>,
+    /// By package, then by path in it: where the action finds each file that it may add.
     optional: BTreeMap<String, BTreeMap<String, PathBuf>>,
     out: PathBuf,
 }
@@ -87,18 +77,12 @@ pub struct Extend {
 impl Extend {
     /// The files at or under a source, each with its path relative to that.
     fn files(&self, source: PackagePath) -> Vec<(&str, &Path)> {
-        let ending = package_repository("", source.package, &self.arch);
-        let repositories = self
-            .optional
-            .iter()
-            .filter(|(name, _)| name.ends_with(&ending));
-        let files = repositories
-            .flat_map(|(_, files)| files)
+        let files = (self.optional.get(source.package).into_iter().flatten())
             .filter_map(|(path, file)| Some((below(source.path, path)?, file.as_path())));
         files.collect()
     }
 
-    fn write(&self, part: &Part, gpus: &[String]) -> Result<()> {
+    fn write(&self, part: &Part, gpus: &[Gfx]) -> Result<()> {
         match part {
             Part::Linked {
                 path,
@@ -109,17 +93,17 @@ impl Extend {
                 let files = sources.iter().flat_map(|source| self.files(*source));
                 let file =
                     first_if_identical(path, &files.map(|(_, file)| file).collect::<Vec<_>>())?;
-                let outer = format!("$ORIGIN/{}lib", "../".repeat(path.split('/').count()));
+                let outer = elf::origin::entry(&format!("nested/{path}"), "lib");
                 let edits = elf::Edits {
                     add_rpath: vec![outer],
                     ..edits.clone()
                 };
-                make_parent(&self.out.join(path))?;
+                file::make_parent(self.out.join(path))?;
                 gpu::patch(file, &self.out.join(path), &edits, gpus).map(drop)
             }
             // Only `programs` asks for one, so the outer bundle has it.
             Part::Static { .. } => Ok(()),
-            Part::Stub { path, stub } => write(&self.out.join(path), &stub.to_bytes()?),
+            Part::Stub { path, stub } => file::write_output(self.out.join(path), stub.to_bytes()?),
             Part::Data {
                 path,
                 sources,
@@ -168,7 +152,7 @@ pub fn extend(request: Extend) -> Result<()> {
     }
     let lacking = plan.closure(start, &request.present);
     let list: String = lacking.iter().map(|key| format!("{key}\n")).collect();
-    write(&request.out.join("added.txt"), list.as_bytes())?;
+    file::write_output(request.out.join("added.txt"), list)?;
     let mut parts = plan.parts().filter(|(key, _)| lacking.contains(*key));
     parts.try_for_each(|(_, part)| request.write(part, manifest.prune_to()))
 }

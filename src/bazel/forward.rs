@@ -11,13 +11,14 @@
 //! first or the last match. The first match is the library. The last would be a forwarder, so the
 //! second forwarder needs a third, which has that name too and lies beside the library.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::elf::{self, Stub};
+use crate::elf::{self, Stub, origin};
+use crate::file::write_output;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,18 +47,20 @@ pub fn run(request: Request) -> Result<()> {
 
     let (hub, soname) = (&request.hub, name(&request.library));
     let folder = name(request.second.parent().unwrap_or(Path::new("")));
-    let in_runtime = |name: &str| format!("$ORIGIN/../runtime/lib/{name}");
+    let in_runtime = |name: &str| origin::at(&format!("../runtime/lib/{name}"));
     let first = Stub {
         machine,
         soname: format!("{soname}.solib"),
-        rpath: format!("$ORIGIN/../../external/{hub}/{folder}:$ORIGIN/../../../{hub}/{folder}"),
+        rpath: ["external", ".."]
+            .map(|side| origin::at(&format!("../../{side}/{hub}/{folder}")))
+            .join(":"),
         ..Stub::default()
     };
     let last = Stub {
         machine,
         soname: name(&request.last),
         needed: vec![soname.clone()],
-        rpath: "$ORIGIN".to_owned(),
+        rpath: origin::OWN_FOLDER.to_owned(),
         ..Stub::default()
     };
     let second = Stub {
@@ -68,11 +71,8 @@ pub fn run(request: Request) -> Result<()> {
         needed: vec![soname.clone(), in_runtime(&last.soname)],
         ..Stub::default()
     };
-    let write = |out: &Path, bytes| {
-        fs::write(out, bytes).with_context(|| format!("cannot write {}", out.display()))
-    };
-    write(&request.first, first.to_filter_bytes(&second.soname)?)?;
-    write(&request.last, last.to_bytes()?)?;
+    write_output(&request.first, first.to_filter_bytes(&second.soname)?)?;
+    write_output(&request.last, last.to_bytes()?)?;
     let library = in_runtime(&soname);
-    write(&request.second, second.to_filter_bytes(&library)?)
+    write_output(&request.second, second.to_filter_bytes(&library)?)
 }

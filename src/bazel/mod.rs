@@ -8,7 +8,7 @@ mod build_file;
 pub mod check;
 pub mod extend;
 pub mod forward;
-pub mod hip;
+pub mod hip_compiler;
 pub mod hub;
 mod listing;
 pub mod package;

@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use super::Reply;
 use crate::archive;
 use crate::gpu;
+use crate::gpu::Gfx;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -21,7 +22,7 @@ pub struct Request {
     add_prefix: String,
     includes: Vec<String>,
     excludes: Vec<String>,
-    gfx: Vec<String>,
+    gfx: Vec<Gfx>,
     /// Whether `gfx` applies to embedded code too. Only for an archive whose hash was verified.
     prune: bool,
 }
@@ -120,7 +121,7 @@ fn remove_loops(root: &Path) -> Result<Vec<String>> {
             .path()
             .filter(|_| endless || error.loop_ancestor().is_some())
         {
-            fs::remove_file(link).with_context(|| format!("cannot remove {}", shown(link)))?;
+            fs_err::remove_file(link)?;
             removed.push(shown(link));
         }
     }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
 use serde::Deserialize;
 
-use crate::bazel::{self, Reply, extend, hip};
+use crate::bazel::{self, Reply, extend};
+use crate::hip;
 use crate::report::{self, with_hint};
 use crate::text;
 
@@ -40,7 +40,7 @@ enum Request {
     Targets(bazel::package::Request),
     Hub(bazel::hub::Request),
     Wheels(bazel::wheels::Request),
-    HipCompiler(hip::repository::Request),
+    HipCompiler(bazel::hip_compiler::Request),
     // From actions, which write `out`.
     HipHost(hip::host::Request),
     HipCompile(hip::compile::Request),
@@ -48,36 +48,11 @@ enum Request {
     InstallWheel(bazel::wheels::install::Request),
     CopyIdentical(extend::CopyIdentical),
     Extend(extend::Extend),
-    Check(Check),
-    CheckPart(bazel::check::Request),
+    Check(bazel::check::Request),
     Forward(bazel::forward::Request),
     Tar(crate::runtime::tar::Request),
     // From a launcher, which ends as the user's program does.
     Launch(crate::launch::Request),
-}
-
-/// `accel-repo check` as a validation action, which must have an output.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Check {
-    arguments: Vec<String>,
-    out: PathBuf,
-}
-
-#[derive(Parser)]
-#[command(no_binary_name = true)]
-struct CheckLine {
-    #[command(flatten)]
-    args: super::check::Args,
-}
-
-fn check(request: Check) -> Result<()> {
-    let verdict = CheckLine::try_parse_from(request.arguments)?
-        .args
-        .verdict()?;
-    verdict.conclude_build()?;
-    std::fs::write(&request.out, verdict.to_string())
-        .with_context(|| format!("cannot write {}", request.out.display()))
 }
 
 fn print(mut reply: Reply) -> Result<()> {
@@ -93,15 +68,14 @@ fn answer(request: Request, command: &[OsString]) -> Result<ExitCode> {
         Request::Targets(request) => print(bazel::package::answer(request)?),
         Request::Hub(request) => print(bazel::hub::answer(request)?),
         Request::Wheels(request) => print(bazel::wheels::answer(request)?),
-        Request::HipCompiler(request) => print(hip::repository::answer(request)?),
+        Request::HipCompiler(request) => print(bazel::hip_compiler::answer(request)?),
         Request::HipHost(request) => hip::host::probe(request, command),
         Request::HipCompile(request) => hip::compile::compile(request, command),
         Request::HipLink(request) => hip::link::link(request, command),
         Request::InstallWheel(request) => bazel::wheels::install::run(request),
         Request::CopyIdentical(request) => extend::copy_identical(request),
         Request::Extend(request) => extend::extend(request),
-        Request::Check(request) => check(request),
-        Request::CheckPart(request) => bazel::check::run(request),
+        Request::Check(request) => bazel::check::run(request),
         Request::Forward(request) => bazel::forward::run(request),
         Request::Tar(request) => crate::runtime::tar::run(request),
         Request::Launch(request) => return crate::launch::run(request, command),

@@ -5,13 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::cli::gpus::GpuArgs;
 use crate::elf::Cpu;
-use crate::gpu;
 use crate::model::Lock;
 use crate::model::ceiling::Version;
 use crate::report::{self, Problem};
-use crate::runtime::check::{self, Graph, Options, Verdict};
-use crate::sdk;
+use crate::runtime::check::{self, GraphFormat, Options};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,16 +20,17 @@ Examples:
 
 /// Prove, by reading files only, that a folder of libraries will load.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(mut_arg("gfx", |arg| arg.help("A GPU whose kernels must be there")))]
+#[command(after_help = EXAMPLES, override_usage = "accel-repo check [OPTIONS] <DIR>")]
 pub struct Args {
     /// A bundle, any other folder, or one library or program
-    dir: PathBuf,
+    #[arg(required_unless_present = "gfx")]
+    dir: Option<PathBuf>,
     /// Name the package that would meet each need, and take defaults from the lock's manifest
     #[arg(long, value_name = "FILE")]
     lock: Option<PathBuf>,
-    /// A GPU whose kernels must be there
-    #[arg(long, value_name = "TARGET")]
-    gfx: Vec<String>,
+    #[command(flatten)]
+    gpus: GpuArgs,
     /// A library that the host supplies, besides glibc, libstdc++ and libgcc
     #[arg(long, value_name = "SONAME")]
     host: Vec<String>,
@@ -51,7 +51,7 @@ pub struct Args {
     json: bool,
     /// Print the dependency graph, with sizes; findings go to stderr
     #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
-    graph: Option<Graph>,
+    graph: Option<GraphFormat>,
     /// The Bazel repository that the lock belongs to, which the rules give for the sake of remedies
     #[arg(long, hide = true)]
     hub: Option<String>,
@@ -59,42 +59,23 @@ pub struct Args {
 
 /// clap prints only an error's own text, so the hint joins it.
 fn flag_value(version: Result<Version>) -> Result<Version, String> {
-    version.map_err(|error| match Problem::of(&error) {
-        Problem {
-            message,
-            hint: Some(hint),
-            ..
-        } => format!("{message}; {hint}"),
-        problem => problem.message,
-    })
-}
-
-impl Args {
-    /// Checks, and prints only warnings. Bazel shows those even when the action succeeds.
-    pub fn verdict(&self) -> Result<Verdict> {
-        let lock = self.lock.as_deref().map(Lock::require).transpose()?;
-        let mut options = Options::for_lock(lock, sdk::rules)?;
-        if !self.gfx.is_empty() {
-            options.gpu_targets = self
-                .gfx
-                .iter()
-                .map(|target| gpu::normalise(target))
-                .collect::<Result<_>>()?;
-        }
-        options.cpu = self.cpu;
-        options.host.added.extend_from_slice(&self.host);
-        options.max_glibc = self.max_glibc.clone().or(options.max_glibc);
-        options.max_glibcxx = self.max_glibcxx.clone().or(options.max_glibcxx);
-        options.further_folders.clone_from(&self.with);
-        options.hub.clone_from(&self.hub);
-        let verdict = check::check(&self.dir, &options)?;
-        verdict.warnings.iter().for_each(report::warn);
-        Ok(verdict)
-    }
+    version.map_err(|error| Problem::of(&error).one_line())
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let verdict = args.verdict()?;
+    let (dir, gpus) = args.gpus.path_and_gpus(args.dir)?;
+    let lock = args.lock.as_deref().map(Lock::require).transpose()?;
+    let mut options = Options::for_lock(lock)?;
+    if !gpus.is_empty() {
+        options.gpu_targets = gpus;
+    }
+    options.cpu = args.cpu;
+    options.host.added.extend(args.host);
+    options.max_glibc = args.max_glibc.or(options.max_glibc);
+    options.max_glibcxx = args.max_glibcxx.or(options.max_glibcxx);
+    (options.further_folders, options.hub) = (args.with, args.hub);
+    let verdict = check::check(&dir, &options)?;
+    verdict.warnings.iter().for_each(report::warn);
     match args.graph {
         Some(format) => {
             report::output(verdict.graph(format))?;

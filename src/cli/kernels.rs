@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use super::patch::path_and_targets;
-use crate::gpu::{self, Form, Share, Survey};
+use crate::cli::gpus::GpuArgs;
+use crate::gpu::{self, Form, Gfx, Share, Survey};
 use crate::report::{self, size};
 
 const EXAMPLES: &str = "\
@@ -20,14 +20,14 @@ Examples:
 
 /// Show how much GPU code files hold for each target, and what choosing GPUs would save.
 #[derive(clap::Args)]
+#[command(mut_arg("gfx", |arg| arg.help("Show what keeping only these GPUs' code would save")))]
 #[command(after_help = EXAMPLES, override_usage = "accel-repo kernels [OPTIONS] <PATH>...")]
 pub struct Args {
     /// Libraries, programs, kernel files, or folders of them
     #[arg(required_unless_present = "gfx", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Show what keeping only these GPUs' code would save
-    #[arg(long, value_name = "TARGET", num_args = 1..)]
-    gfx: Vec<String>,
+    #[command(flatten)]
+    gpus: GpuArgs,
     /// Print JSON, which lists every file
     #[arg(long)]
     json: bool,
@@ -42,7 +42,7 @@ struct Surveyed {
 
 #[derive(Serialize)]
 struct Report {
-    gfx: Vec<String>,
+    gfx: Vec<Gfx>,
     /// Of the files that hold GPU code.
     size: u64,
     saved: u64,
@@ -52,8 +52,7 @@ struct Report {
 /// Each file below `root` that is not in `seen`, with its path from the folder that holds `root`.
 /// A file that links also lead to is listed once, under its own name if that is below `root`.
 fn files(root: &Path, seen: &mut BTreeSet<(u64, u64)>) -> Result<Vec<(PathBuf, String)>> {
-    let cannot_read = |path: &Path| format!("cannot read {}", path.display());
-    root.metadata().with_context(|| cannot_read(root))?;
+    (root.metadata()).with_context(|| format!("cannot read {}", root.display()))?;
     let mut entries = Vec::new();
     for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
         match entry {
@@ -66,10 +65,7 @@ fn files(root: &Path, seen: &mut BTreeSet<(u64, u64)>) -> Result<Vec<(PathBuf, S
     entries.sort_by_key(walkdir::DirEntry::path_is_symlink);
     let mut files = Vec::new();
     for entry in entries {
-        let metadata = entry
-            .path()
-            .metadata()
-            .with_context(|| cannot_read(entry.path()))?;
+        let metadata = fs_err::metadata(entry.path())?;
         let name = entry.path().strip_prefix(root.parent().unwrap_or(root))?;
         if seen.insert((metadata.dev(), metadata.ino())) {
             files.push((entry.path().to_owned(), name.to_string_lossy().into_owned()));
@@ -145,7 +141,7 @@ impl Report {
             (0, _) => "No file holds GPU code.".to_owned(),
             (_, true) => format!(
                 "--gfx {} would save {saved} of {total}.",
-                self.gfx.join(" ")
+                Vec::from_iter(self.gfx.iter().map(|gpu| gpu.name())).join(" ")
             ),
             (_, false) => {
                 format!("{total} in all. Add --gfx TARGET to see what choosing a GPU would save.")
@@ -157,7 +153,7 @@ impl Report {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut paths = args.paths.into_iter();
-    let (first, gfx) = path_and_targets(paths.next(), args.gfx)?;
+    let (first, gfx) = args.gpus.path_and_gpus(paths.next())?;
     let (mut seen, mut surveyed) = (BTreeSet::new(), Vec::new());
     for root in [first].into_iter().chain(paths) {
         for (file, name) in files(&root, &mut seen)? {

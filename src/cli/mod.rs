@@ -10,6 +10,7 @@ use crate::report;
 
 mod bazel;
 mod check;
+mod gpus;
 mod kernels;
 #[cfg_attr(not(feature = "lock"), path = "without_locking.rs")]
 mod locking;

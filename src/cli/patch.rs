@@ -7,16 +7,18 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser as Name;
 
+use crate::cli::gpus::GpuArgs;
 use crate::{elf, gpu, report};
 
 const EXAMPLES: &str = "\
 Examples:
   accel-repo patch librocblas.so.4.0 --out lib/librocblas.so.4 --set-rpath '$ORIGIN'
   accel-repo patch librocsparse.so.1 --out small/librocsparse.so.1 --gfx gfx90a gfx942
-  accel-repo patch libhip.so --out out.so --add-needed libshim.so --rename-symbol dlopen=shim_dlopen";
+  accel-repo patch libhip.so --out out.so --add-needed libshim.so --rename-dynamic-symbols dlopen=shim_dlopen";
 
 /// Copy a library or program, changing its name, needs, search path, symbols or GPU code.
 #[derive(clap::Args)]
+#[command(mut_arg("gfx", |arg| arg.help("Keep only the embedded GPU code that these GPUs would load, such as gfx942")))]
 #[command(after_help = EXAMPLES, override_usage = "accel-repo patch [OPTIONS] --out <FILE> <FILE>")]
 pub struct Args {
     /// A 64-bit ELF file for x86_64 or aarch64
@@ -47,11 +49,10 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     remove_rpath: Vec<String>,
     /// Rename a dynamic symbol; an import loses its version
-    #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
-    rename_symbol: Vec<(String, String)>,
-    /// Keep only the embedded GPU code that these GPUs would load, such as gfx942
-    #[arg(long, value_name = "TARGET", num_args = 1..)]
-    gfx: Vec<String>,
+    #[arg(long, value_name = "OLD=NEW", value_parser = pair, alias = "rename-symbol")]
+    rename_dynamic_symbols: Vec<(String, String)>,
+    #[command(flatten)]
+    gpus: GpuArgs,
     /// Stop asking for an executable stack, which glibc 2.41 refuses to dlopen
     #[arg(long)]
     clear_execstack: bool,
@@ -84,24 +85,8 @@ fn mapping(flag: &str, pairs: Vec<(String, String)>) -> Result<BTreeMap<String, 
     Ok(all)
 }
 
-/// `--gfx` takes every word that follows it, so in `--gfx gfx942 FILE` its last value is the path.
-pub(super) fn path_and_targets(
-    path: Option<PathBuf>,
-    mut gfx: Vec<String>,
-) -> Result<(PathBuf, Vec<String>)> {
-    let Some(path) = path.or_else(|| gfx.pop().filter(|_| !gfx.is_empty()).map(PathBuf::from))
-    else {
-        bail!(report::with_hint(
-            "no file is named",
-            "give its path before or after `--gfx TARGET`"
-        ));
-    };
-    let lists: Result<Vec<_>> = gfx.iter().map(|list| gpu::normalise_list(list)).collect();
-    Ok((path, lists?.concat()))
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (file, gfx) = path_and_targets(args.file, args.gfx)?;
+    let (file, gfx) = args.gpus.path_and_gpus(args.file)?;
     let edits = elf::Edits {
         soname: args.soname,
         add_needed: args.add_needed,
@@ -110,7 +95,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         set_rpath: args.set_rpath,
         add_rpath: args.add_rpath,
         remove_rpath: args.remove_rpath,
-        rename_symbols: mapping("--rename-symbol", args.rename_symbol)?,
+        rename_dynamic_symbols: mapping("--rename-dynamic-symbols", args.rename_dynamic_symbols)?,
         clear_execstack: args.clear_execstack,
         strict: args.strict,
     };

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use crate::archive::{self, Options};
+use crate::cli::gpus::GpuArgs;
 use crate::gpu;
 use crate::wheel::install;
 use crate::{report, text};
@@ -20,10 +21,12 @@ Examples:
 
 /// Unpack a deb, tarball or zip, or install a wheel
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(mut_arg("gfx", |arg| arg.help("Leave out the kernel files of all other GPU targets")))]
+#[command(after_help = EXAMPLES, override_usage = "accel-repo unpack [OPTIONS] --out <DIR> <ARCHIVE>")]
 pub struct Args {
     /// The archive, recognised by its content; one named *.whl is installed as a wheel
-    archive: PathBuf,
+    #[arg(required_unless_present = "gfx")]
+    archive: Option<PathBuf>,
     /// The folder to fill; if it exists, nothing in it is overwritten
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -36,18 +39,16 @@ pub struct Args {
     /// Leave out paths that match, even if included (repeatable)
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
-    /// Leave out the kernel files of all other GPU targets (repeatable)
-    #[arg(long, value_name = "TARGET", value_delimiter = ',')]
-    gfx: Vec<String>,
+    #[command(flatten)]
+    gpus: GpuArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let chosen = args.gfx.iter().map(|target| gpu::normalise(target));
-    let chosen = chosen.collect::<Result<Vec<_>>>()?;
+    let (archive, chosen) = args.gpus.path_and_gpus(args.archive)?;
     let offered = Mutex::new(BTreeSet::new());
     let keep = |path: &str| {
-        if let (Some(target), Ok(mut offered)) = (gpu::target_of(path), offered.lock()) {
-            offered.insert(target.to_owned());
+        if let Ok(mut offered) = offered.lock() {
+            offered.extend(gpu::targets_of(path).map(str::to_owned));
         }
         gpu::keeps(&chosen, path)
     };
@@ -58,18 +59,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
         keep: Some(&keep),
         ..Options::default()
     };
-    let unpacked = if args.archive.extension().is_some_and(|end| end == "whl") {
-        install::install_part(&args.archive, &args.out, &options)?
+    let unpacked = if archive.extension().is_some_and(|end| end == "whl") {
+        install::install_part(&archive, &args.out, &options)?
     } else {
-        archive::unpack(&args.archive, &args.out, &options)?
+        archive::unpack(&archive, &args.out, &options)?
     };
     unpacked.warnings.iter().for_each(report::warn);
     let offered = offered.into_inner()?;
     for target in &chosen {
-        if !offered.is_empty() && !offered.contains(target) {
+        if !offered.is_empty() && !target.runs_any(&offered) {
             report::warn(format_args!(
                 "{} has no kernel files for `{target}`, only for {}",
-                args.archive.display(),
+                archive.display(),
                 text::quoted(&offered)
             ));
         }

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::parsed;
 use crate::net::{self, Client};
 use crate::report;
-use crate::sdk::rocm::built_for;
-use crate::sdk::rocm::jax::{self, Fallback, Found, Jaxlib, Origin, Query, Search};
+use crate::sdk::built_for_rocm;
+use crate::sdk::jax::{self, Fallback, Found, Jaxlib, Origin, PairFinder, Query};
 use crate::wheel::built_for::BuiltFor;
 use crate::wheel::github::{self, Answers, Repository};
 use crate::wheel::offer::{Downloads, Offer};
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "VERSION", value_parser = parsed::<Python>)]
     python: Python,
     /// The ROCm version, or its first parts [default: the highest that has a pair]
-    #[arg(long, value_name = "VERSION", value_parser = |text: &str| built_for(text).map_err(|error| report::explain(&error)))]
+    #[arg(long, value_name = "VERSION", value_parser = |text: &str| built_for_rocm(text).map_err(|error| report::explain(&error)))]
     rocm: Option<BuiltFor>,
     /// Take this release and no other
     #[arg(long)]
@@ -91,11 +91,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         report::warn(format_args!("{} is not a folder", dist.display()));
     }
 
-    let mut search = Search {
+    let mut search = PairFinder {
         query: &Query {
             jaxlib: args.jaxlib,
             python: args.python,
-            rocm: args.rocm.map_or_else(|| built_for(""), Ok)?,
+            rocm: args.rocm.map_or_else(|| built_for_rocm(""), Ok)?,
             platform: args.platform,
             tag: args.tag.filter(|tag| !tag.is_empty()),
             fallback: args.fallback,

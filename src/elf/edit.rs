@@ -22,7 +22,7 @@ pub struct Edits {
     pub set_rpath: Option<String>,
     pub add_rpath: Vec<String>,
     pub remove_rpath: Vec<String>,
-    pub rename_symbols: BTreeMap<String, String>,
+    pub rename_dynamic_symbols: BTreeMap<String, String>,
     /// Stops the file from asking for an executable stack.
     pub clear_execstack: bool,
     /// Makes an edit of an absent symbol, library or search path an error, not a warning.
@@ -53,7 +53,10 @@ impl Edits {
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        let pairs = self.replace_needed.iter().chain(&self.rename_symbols);
+        let pairs = self
+            .replace_needed
+            .iter()
+            .chain(&self.rename_dynamic_symbols);
         let names = (self.soname.iter().chain(&self.add_needed))
             .chain(&self.remove_needed)
             .chain(pairs.flat_map(|(old, new)| [old, new]));
@@ -79,7 +82,7 @@ impl Edits {
         if self.touches_rpath() {
             edited.edit_rpath(self)?;
         }
-        edited.rename(&self.rename_symbols)?;
+        edited.rename(&self.rename_dynamic_symbols)?;
         Ok(edited)
     }
 }

@@ -11,6 +11,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, DynamicTag, ProgramFlags, ProgramType};
 use object::pod::{self, Pod};
 
+use super::class::Class;
 use super::identity::{Cpu, Identity};
 use crate::limits;
 use crate::report::with_hint;
@@ -367,14 +368,12 @@ pub(super) fn of_type(all: &[Section], kind: elf::SectionType) -> impl Iterator<
 }
 
 fn not_elf(start: &[u8]) -> anyhow::Error {
-    let text = String::from_utf8_lossy(start);
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
-    let what = match start {
-        [] => ": it is empty",
-        _ if start.starts_with(&elf::ELFMAG) => return damaged("it ends inside the ELF header"),
-        _ if starts(&["/*", "INPUT", "GROUP", "OUTPUT_FORMAT"]) => " but a linker script",
-        _ if starts(&["!<arch>", "!<thin>"]) => " but an archive",
-        _ if starts(&["#!"]) => " but a script",
+    let what = match Class::of(start) {
+        Class::Damaged(reason) if start.starts_with(&elf::ELFMAG) => return damaged(reason),
+        Class::Damaged(reason) => &format!(": {reason}"),
+        Class::LinkerScript => " but a linker script",
+        Class::StaticArchive => " but an archive",
+        Class::Script => " but a script",
         _ => "",
     };
     with_hint(

@@ -2,7 +2,7 @@
 //!
 //! A table that still fits is overwritten. One that grew moves to a new segment at the end of the
 //! file. That segment needs a program header, and the headers must stay where they are or GNU
-//! strip ruins the file, so the notes and tables that follow them move too.
+//! strip breaks the file, so the notes and tables that follow them move too.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

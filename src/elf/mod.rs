@@ -1,6 +1,7 @@
 //! Reading, editing and generating ELF files.
 
 mod block;
+mod class;
 mod edit;
 mod hash;
 mod identity;
@@ -8,6 +9,7 @@ mod image;
 mod layout;
 mod loadable;
 mod lookup;
+pub mod origin;
 mod output;
 mod patch;
 mod redirect;
@@ -21,6 +23,7 @@ mod verify;
 mod versions;
 mod watch;
 
+pub use class::Class;
 pub use edit::Edits;
 pub use identity::{Cpu, Identity};
 pub use image::Image;
@@ -28,7 +31,7 @@ pub use loadable::{Dependency, Loadable};
 pub use lookup::{Export, Import, VersionOffer};
 pub use patch::{Patch, patch, patch_with};
 pub use redirect::{Redirect, Replaces};
-pub use region::{Pointer, References, Region, Unsupported};
+pub use region::{Pointer, Region, Unsupported};
 pub use repack::{Item, Piece, Repack};
 pub use scan::{Linkage, scan};
 pub use stub::Stub;

@@ -251,7 +251,7 @@ fn damage_gives_an_error_or_a_readable_file_and_never_a_panic() {
     let edits = Edits {
         add_needed: vec!["libshim.so".into()],
         set_rpath: Some("$ORIGIN".into()),
-        rename_symbols: [("one", "uno"), ("puts", "say")]
+        rename_dynamic_symbols: [("one", "uno"), ("puts", "say")]
             .map(|(a, b)| (a.into(), b.into()))
             .into(),
         ..Edits::default()

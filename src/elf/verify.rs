@@ -40,7 +40,7 @@ pub(super) fn output(
     ensure!(new.definitions == old.definitions, "its versions differ");
     symbols(&new, edited, layout)?;
     requests(&new, old, edits)?;
-    if !edits.rename_symbols.is_empty() {
+    if !edits.rename_dynamic_symbols.is_empty() {
         ensure!(
             unreachable_symbols(&new) <= unreachable_symbols(old),
             "a hash table misses a symbol"

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::choice::Target;
+use super::choice::CodeTarget;
 use super::codec::{self, Header, Unpacker};
 use crate::elf::Unsupported;
 use crate::report::with_hint;
@@ -61,7 +61,7 @@ impl CodeObject {
 
     /// The processor that it holds HIP code for.
     pub fn processor(&self) -> Option<&str> {
-        let target = Target::parse(&self.name).filter(|_| self.size > 0);
+        let target = CodeTarget::parse(&self.name).filter(|_| self.size > 0);
         target.map(|target| target.processor)
     }
 }

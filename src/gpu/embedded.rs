@@ -11,8 +11,8 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Result, bail, ensure};
 
 use super::bundle::{Bundle, MAGIC, PAGE};
-use super::choice::can_load;
 use super::codec::Unpacker;
+use super::target::Gfx;
 use crate::elf::{Image, Pointer, Region, Tables, Unsupported};
 
 const BUNDLES: &str = ".hip_fatbin";
@@ -88,7 +88,7 @@ pub(super) fn bundles(image: &Image) -> Result<impl Iterator<Item = Result<Bundl
 ///
 /// Only the bundles' tables are read, and no more of them once each of `gpus` can load something.
 /// With no `gpus`, or one that can load nothing, the answer is complete.
-pub fn embedded_targets(image: &Image, gpus: &[String]) -> Result<BTreeSet<String>> {
+pub fn embedded_targets(image: &Image, gpus: &[Gfx]) -> Result<BTreeSet<String>> {
     let mut targets = BTreeSet::new();
     // Most files have no GPU code, and their symbols need not be read to confirm it.
     if image
@@ -103,7 +103,7 @@ pub fn embedded_targets(image: &Image, gpus: &[String]) -> Result<BTreeSet<Strin
             Err(error) if error.is::<Unsupported>() => return Ok(BTreeSet::new()),
             Err(error) => return Err(error),
         }
-        if !gpus.is_empty() && gpus.iter().all(|gpu| can_load(gpu, &targets)) {
+        if !gpus.is_empty() && gpus.iter().all(|gpu| gpu.runs_any(&targets)) {
             break;
         }
     }

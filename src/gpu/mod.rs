@@ -4,6 +4,7 @@ mod bundle;
 mod choice;
 mod codec;
 mod embedded;
+mod names;
 mod prune;
 mod rewrite;
 mod sniff;
@@ -11,14 +12,12 @@ mod survey;
 mod target;
 mod thin;
 
-pub use choice::{can_load, substitute};
 pub use embedded::{ANY_GPU, embedded_targets, packs};
+pub use names::{keeps, target_of, targets_of};
 pub use prune::patch;
 pub use sniff::Sniffer;
 pub use survey::{Form, Share, Survey, survey};
-pub use target::{
-    KNOWN, is_named_for_other, keeps, normalise, normalise_list, serves, target_of, version,
-};
+pub use target::Gfx;
 pub use thin::Pruner;
 
 #[cfg(test)]

@@ -7,10 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::bundle::{Bundle, CodeObject, PAGE, describe};
-use super::choice::{can_load, keep, substitute};
+use super::choice::keep;
 use super::embedded::{self, Bundles};
 use super::rewrite::{Fingerprint, Worker, place};
-use super::target::normalise;
+use super::target::Gfx;
 use crate::elf::{self, Edits, Image, Item, Patch, Region, Repack, Unsupported};
 use crate::parallel;
 use crate::report::with_hint;
@@ -20,13 +20,9 @@ const MAX_THREADS: usize = 16;
 
 /// As [`elf::patch`], and in the same pass keeps only the embedded code that `gpus` would load.
 /// With no `gpus`, all of it is kept.
-pub fn patch(input: &Path, output: &Path, edits: &Edits, gpus: &[String]) -> Result<Vec<String>> {
-    let gpus = gpus
-        .iter()
-        .map(|gpu| normalise(gpu))
-        .collect::<Result<Vec<_>>>()?;
+pub fn patch(input: &Path, output: &Path, edits: &Edits, gpus: &[Gfx]) -> Result<Vec<String>> {
     elf::patch_with(input, |image| {
-        let plan = Plan::new(image, &gpus)?;
+        let plan = Pruning::new(image, gpus)?;
         if let (true, Some(missing)) = (edits.strict, &plan.missing) {
             bail!(with_hint(
                 format!("it {missing}"),
@@ -46,7 +42,7 @@ pub fn patch(input: &Path, output: &Path, edits: &Edits, gpus: &[String]) -> Res
 
 /// What pruning does to one file.
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct Pruning {
     /// `None` if the file's code stays as it is.
     pub repack: Option<Repack>,
     /// What each bundle of the output must hold.
@@ -59,8 +55,8 @@ pub(super) struct Plan {
     obstacle: Option<String>,
 }
 
-impl Plan {
-    pub fn new(image: &Image, gpus: &[String]) -> Result<Self> {
+impl Pruning {
+    pub fn new(image: &Image, gpus: &[Gfx]) -> Result<Self> {
         let mut plan = Self::default();
         if !gpus.is_empty()
             && let Err(error) = plan.fill(image, gpus)
@@ -84,18 +80,20 @@ impl Plan {
             .is_some_and(|range| range.start <= bytes.start)
     }
 
-    fn fill(&mut self, image: &Image, gpus: &[String]) -> Result<()> {
+    fn fill(&mut self, image: &Image, gpus: &[Gfx]) -> Result<()> {
         let Some(section) = embedded::section(image)? else {
             return Ok(());
         };
         let bundles = Bundles::new(image.file(), section.in_file()).collect::<Result<Vec<_>>>()?;
         let present: BTreeSet<&str> = bundles.iter().flat_map(Bundle::processors).collect();
-        let is_served = |gpu: &str| {
-            can_load(gpu, &present) || substitute(gpu).is_some_and(|other| present.contains(other))
+        let is_served = |gpu: &Gfx| {
+            gpu.runs_any(&present)
+                || gpu
+                    .substitute()
+                    .is_some_and(|other| present.contains(other))
         };
-        let unserved: BTreeSet<&str> = (gpus.iter().map(String::as_str))
-            .filter(|gpu| !is_served(gpu))
-            .collect();
+        let unserved = gpus.iter().filter(|gpu| !is_served(gpu));
+        let unserved: BTreeSet<&str> = unserved.map(|gpu| gpu.name()).collect();
         // A file that is of no use to any of the GPUs stays whole, so that it still shows its targets.
         let is_useless = gpus.iter().all(|gpu| !is_served(gpu));
         if !unserved.is_empty() && !present.is_empty() {
@@ -179,7 +177,7 @@ impl Plan {
     }
 }
 
-fn kept_objects(bundle: &Bundle, gpus: &[String]) -> Vec<CodeObject> {
+fn kept_objects(bundle: &Bundle, gpus: &[Gfx]) -> Vec<CodeObject> {
     let pairs = bundle.objects.iter().zip(keep(&bundle.objects, gpus));
     pairs
         .filter(|(_, is_kept)| *is_kept)

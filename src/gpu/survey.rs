@@ -11,8 +11,9 @@ use serde::Serialize;
 use super::bundle::Bundle;
 use super::choice::keep;
 use super::embedded::{self, Bundles};
-use super::prune::Plan;
-use super::target::{keeps, target_of};
+use super::names::{keeps, target_of};
+use super::prune::Pruning;
+use super::target::Gfx;
 use crate::elf::{Edits, Identity, Image, Patch, Unsupported};
 
 /// How a file holds its GPU code.
@@ -51,7 +52,7 @@ pub struct Survey {
 
 /// Surveys the file at `path`, whose `name` may say what target it is for. `None` if it has no GPU
 /// code. With no `gpus`, everything is kept.
-pub fn survey(path: &Path, name: &str, gpus: &[String]) -> Result<Option<Survey>> {
+pub fn survey(path: &Path, name: &str, gpus: &[Gfx]) -> Result<Option<Survey>> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
     let mut start = Vec::new();
@@ -81,9 +82,9 @@ pub fn survey(path: &Path, name: &str, gpus: &[String]) -> Result<Option<Survey>
 }
 
 impl Survey {
-    fn add_embedded(&mut self, image: &Image, gpus: &[String]) -> Result<()> {
+    fn add_embedded(&mut self, image: &Image, gpus: &[Gfx]) -> Result<()> {
         self.form = Form::Embedded;
-        let plan = Plan::new(image, gpus)?;
+        let plan = Pruning::new(image, gpus)?;
         let repack = plan.repack.as_ref();
         self.add_bundles(embedded::bundles(image)?, repack.map_or(&[], |_| gpus))?;
         if !gpus.is_empty() {
@@ -105,7 +106,7 @@ impl Survey {
     fn add_bundles(
         &mut self,
         bundles: impl Iterator<Item = Result<Bundle>>,
-        gpus: &[String],
+        gpus: &[Gfx],
     ) -> Result<()> {
         for bundle in bundles {
             let bundle = match bundle {

@@ -8,8 +8,12 @@ use std::process::Command;
 
 use super::bundle::{CodeObject, encode_table};
 use super::codec::{Effort, Header, Packer};
-use super::prune::Plan;
+use super::prune::Pruning;
 use super::*;
+
+fn gpu(name: &str) -> Gfx {
+    name.parse().unwrap()
+}
 use crate::elf::{self, Edits, Image, Patch, Piece};
 
 fn plain(targets: &[&str], size: u64) -> Vec<u8> {
@@ -83,10 +87,10 @@ fn a_stream_and_a_file_give_the_same_targets() {
     .concat();
     let path = library(folder.path(), &bundles, &decoy);
     let all = names(&["gfx90a", "gfx942", "gfx11-generic", "gfx803", "gfx1030"]);
-    let on_disk = |gpus: &[String]| embedded_targets(&Image::open(&path).unwrap(), gpus).unwrap();
+    let on_disk = |gpus: &[Gfx]| embedded_targets(&Image::open(&path).unwrap(), gpus).unwrap();
     assert_eq!(on_disk(&[]), all);
-    assert_eq!(on_disk(&["gfx900".into()]), all);
-    assert_eq!(on_disk(&["gfx90a".into()]), names(&["gfx90a"]));
+    assert_eq!(on_disk(&[gpu("gfx900")]), all);
+    assert_eq!(on_disk(&[gpu("gfx90a")]), names(&["gfx90a"]));
     let bytes = fs::read(&path).unwrap();
     for step in [13, 4096, usize::MAX] {
         let mut sniffer = Sniffer::new(Trickle(&bytes, step));
@@ -105,14 +109,11 @@ fn a_stream_that_is_no_library_is_not_read() {
 
 #[test]
 fn a_gpu_loads_its_own_code_its_generic_target_or_spirv() {
-    assert!(can_load("gfx942", ["gfx90a", "gfx942"]));
-    assert!(can_load("gfx950", ["gfx9-4-generic"]));
-    assert!(can_load("gfx90a", ["amdgcnspirv"]));
-    assert!(!can_load(
-        "gfx90a",
-        ["gfx9-generic", "gfx9-4-generic", "gfx908"]
-    ));
-    assert!(!can_load("gfx1250", ["gfx12-generic"]));
+    assert!(gpu("gfx942").runs_any(["gfx90a", "gfx942"]));
+    assert!(gpu("gfx950").runs_any(["gfx9-4-generic"]));
+    assert!(gpu("gfx90a").runs_any(["amdgcnspirv"]));
+    assert!(!gpu("gfx90a").runs_any(["gfx9-generic", "gfx9-4-generic", "gfx908"]));
+    assert!(!gpu("gfx1250").runs_any(["gfx12-generic"]));
 }
 
 #[test]
@@ -130,7 +131,7 @@ fn a_wrong_rewrite_is_caught_before_the_output_appears() {
         |repack| repack.pointers.truncate(1),
     ];
     for fault in faults {
-        let mut plan = Plan::new(&image, &["gfx942".into()]).unwrap();
+        let mut plan = Pruning::new(&image, &[gpu("gfx942")]).unwrap();
         fault(plan.repack.as_mut().unwrap());
         let patch = Patch {
             image: &image,
@@ -152,7 +153,7 @@ fn damage_gives_an_error_or_a_readable_file_and_never_a_panic() {
     let bundles = [compressed(&small), small, plain(&["gfx803"], 13_000)];
     let whole = fs::read(library(folder.path(), &bundles, b"")).unwrap();
     let [input, output] = ["in", "out"].map(|name| folder.path().join(name));
-    let gpus = ["gfx942".to_owned()];
+    let gpus = [gpu("gfx942")];
     let step = if std::env::var_os("RULES_ACCEL_FULL").is_some() {
         1
     } else {

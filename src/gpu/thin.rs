@@ -14,14 +14,15 @@ use anyhow::Result;
 use super::bundle::{Bundle, MAGIC, PAGE};
 use super::choice::keep;
 use super::codec::Unpacker;
-use super::prune::Plan;
+use super::prune::Pruning;
+use super::target::Gfx;
 use crate::archive::Thinner;
 use crate::elf::{Edits, Identity, Image, Patch};
 
 /// Prunes each unpacked library and program as [`super::patch`] would. One that cannot be pruned
 /// stays whole in silence, for the build to report if it uses the file.
 pub struct Pruner<'a> {
-    gpus: &'a [String],
+    gpus: &'a [Gfx],
     file: Progress,
 }
 
@@ -38,7 +39,7 @@ struct Progress {
 }
 
 impl<'a> Pruner<'a> {
-    pub fn new(gpus: &'a [String]) -> Self {
+    pub fn new(gpus: &'a [Gfx]) -> Self {
         Self {
             gpus,
             file: Progress::default(),
@@ -62,7 +63,7 @@ impl<'a> Pruner<'a> {
     /// Whether the file is now pruned, or can stay as it is.
     fn prune(&self, file: &Path, gaps: &[Range<u64>]) -> Result<bool> {
         let image = Image::open(file)?;
-        let plan = Plan::new(&image, self.gpus)?;
+        let plan = Pruning::new(&image, self.gpus)?;
         if !gaps.iter().all(|gap| plan.drops(gap)) {
             return Ok(false);
         }

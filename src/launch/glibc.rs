@@ -75,8 +75,7 @@ pub fn use_locked_if_needed(
             "give Bazel another `--output_base`"
         )
     );
-    let bytes =
-        std::fs::read(&loader).with_context(|| format!("cannot read {}", loader.display()))?;
+    let bytes = fs_err::read(&loader)?;
     // glibc has that flag from 2.33 on.
     if memmem::find(&bytes, b"--argv0").is_some() {
         environment.set("ACCEL_LOADER_TAKES_ARGV0", "1");

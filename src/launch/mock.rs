@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::journal::Journal;
 use super::{Environment, Launcher, outside, topology};
+use crate::gpu::Gfx;
 use crate::model::Lock;
 use crate::sdk;
 use crate::text::count;
@@ -19,7 +20,7 @@ const KERNELS_SHOWN: usize = 40;
 const NAME_SHOWN: usize = 160;
 
 pub struct Mock {
-    gpus: Vec<String>,
+    gpus: Vec<Gfx>,
     folder: TempDir,
 }
 
@@ -41,7 +42,7 @@ pub fn refusals(calls: &BTreeSet<String>) -> Option<String> {
 
 impl Mock {
     /// Prepares the GPUs, and changes `environment` so that a program finds them.
-    pub fn new(library: &Path, gpus: Vec<String>, environment: &mut Environment) -> Result<Self> {
+    pub fn new(library: &Path, gpus: Vec<Gfx>, environment: &mut Environment) -> Result<Self> {
         ensure!(
             gpus.len() <= topology::MAX_GPUS,
             "the mock has at most {} GPUs",
@@ -71,7 +72,7 @@ impl Mock {
     pub fn announcement(&self) -> String {
         format!(
             "mock_gpu: running on a mock of {}, where nothing is computed.",
-            self.gpus.join(", ")
+            Gfx::join(&self.gpus)
         )
     }
 
@@ -82,7 +83,7 @@ impl Mock {
     fn kernel_lines(&self, journal: &Journal) -> Vec<String> {
         let mut lines = Vec::new();
         for ((gpu, name), times) in journal.kernels.iter().take(KERNELS_SHOWN) {
-            let target = self.gpus.get(*gpu).map_or("", String::as_str);
+            let target = self.gpus.get(*gpu).map_or("", |gpu| gpu.name());
             let more = if name.len() > NAME_SHOWN { "..." } else { "" };
             lines.push(format!(
                 "{times:>6} on GPU {gpu} ({target}): {name:.NAME_SHOWN$}{more}"

@@ -14,9 +14,10 @@ use serde::Deserialize;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::gpu::Gfx;
 use crate::model::{Lock, Manifest};
 use crate::report::{self, with_hint};
-use crate::{gpu, sdk};
+use crate::sdk;
 
 mod environment;
 mod glibc;
@@ -61,7 +62,7 @@ struct Launcher<'a> {
     /// The program's runtime.
     runtime: PathBuf,
     /// The GPUs that `--gfx` names.
-    chosen_gpus: Vec<String>,
+    chosen_gpus: Vec<Gfx>,
 }
 
 impl Launcher<'_> {
@@ -70,9 +71,9 @@ impl Launcher<'_> {
     }
 
     /// The GPUs that `--gfx` names, else at most `most` of the manifest's, else the default one.
-    fn gpus(&self, lock: &Lock, most: usize) -> Vec<String> {
+    fn gpus(&self, lock: &Lock, most: usize) -> Vec<Gfx> {
         let listed = lock.manifest.iter().flat_map(Manifest::gpu_targets);
-        let default = vec![sdk::device().default_gpu.clone()];
+        let default = vec![sdk::device().default_gpu];
         [
             self.chosen_gpus.clone(),
             listed.take(most).cloned().collect(),
@@ -93,7 +94,7 @@ impl Launcher<'_> {
 }
 
 /// Splits `--gfx GPU…` and any `--` off the front of a command line.
-fn take_gpus(mut words: &[OsString]) -> Result<(Vec<String>, &[OsString])> {
+fn take_gpus(mut words: &[OsString]) -> Result<(Vec<Gfx>, &[OsString])> {
     let (mut gpus, mut is_in_list) = (Vec::new(), false);
     while let [word, rest @ ..] = words {
         let word = word.to_string_lossy();
@@ -101,14 +102,14 @@ fn take_gpus(mut words: &[OsString]) -> Result<(Vec<String>, &[OsString])> {
             Some(list) => list,
             None if word == "--" => return Ok((gpus, rest)),
             None if word == "--gfx" && !rest.is_empty() => {
-                gpus.extend(gpu::normalise_list(&rest[0].to_string_lossy())?);
+                gpus.extend(Gfx::parse_list(&rest[0].to_string_lossy())?);
                 (words, is_in_list) = (&rest[1..], true);
                 continue;
             }
-            None if is_in_list && gpu::normalise_list(&word).is_ok() => &word,
+            None if is_in_list && Gfx::parse_list(&word).is_ok() => &word,
             None => break,
         };
-        gpus.extend(gpu::normalise_list(list)?);
+        gpus.extend(Gfx::parse_list(list)?);
         words = rest;
     }
     Ok((gpus, words))

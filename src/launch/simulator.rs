@@ -14,7 +14,7 @@ use crate::{gpu, sdk};
 
 /// The description of a GPU. Of several, the one for a process with its own driver, and then the plainest.
 fn config(folder: &Path, gpu: &str) -> Result<PathBuf> {
-    let files = (folder.read_dir()).with_context(|| format!("cannot read {}", folder.display()))?;
+    let files = fs_err::read_dir(folder)?;
     let names = files
         .flatten()
         .filter_map(|file| file.file_name().into_string().ok());

@@ -7,7 +7,8 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use crate::{gpu, sdk};
+use crate::gpu::Gfx;
+use crate::sdk;
 
 /// These three must equal those of `native/mock_gpu/mock.h`.
 const FIRST_GPU_ID: u64 = 1000;
@@ -36,11 +37,11 @@ fn write_table(path: &Path, table: &[(&str, u64)]) -> io::Result<()> {
     write(path, Vec::from_iter(lines).join("\n"))
 }
 
-fn gpu_properties(name: &str, index: u64) -> Vec<(&'static str, u64)> {
-    let [major, minor, stepping] = gpu::version(name);
+fn gpu_properties(name: Gfx, index: u64) -> Vec<(&'static str, u64)> {
+    let [major, minor, stepping] = name.version();
     // From gfx10 on, a compute unit has two SIMDs of 32 lanes in place of four of 64.
     let (simds, lanes, waves) = if major < 10 { (4, 64, 8) } else { (2, 32, 16) };
-    let compute_units = sdk::device().compute_units(name);
+    let compute_units = sdk::device().compute_units(&name);
     vec![
         ("gfx_target_version", major * 10000 + minor * 100 + stepping),
         ("vendor_id", AMD),
@@ -122,7 +123,7 @@ fn write_node(
     Ok(())
 }
 
-pub fn write_all(top: &Path, gpus: &[String]) -> io::Result<()> {
+pub fn write_all(top: &Path, gpus: &[Gfx]) -> io::Result<()> {
     write(&top.join("generation_id"), 1)?;
     let system = [("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)];
     write_table(&top.join("system_properties"), &system)?;
@@ -137,7 +138,7 @@ pub fn write_all(top: &Path, gpus: &[String]) -> io::Result<()> {
     ];
     write_node(top, 0, 0, cpu, &Vec::from_iter(1..=gpus.len() as u64))?;
     for (name, index) in gpus.iter().zip(0..) {
-        let properties = gpu_properties(name, index);
+        let properties = gpu_properties(*name, index);
         write_node(top, index + 1, FIRST_GPU_ID + index, properties, &[0])?;
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
+use crate::dotted::{Dotted, dotted};
 use crate::report::with_hint;
 
 /// A dotted number, such as glibc's `2.35`. It has at least two parts, and no further final zero.
@@ -49,8 +50,7 @@ impl Version {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let parts: Option<Vec<u32>> = text.split('.').map(|part| part.parse().ok()).collect();
-        Some(Self::new(&parts?))
+        Some(Self::new(&Dotted::parse(text)?.0))
     }
 
     /// The same with its last number raised by one.
@@ -102,8 +102,7 @@ fn number_in(text: &str) -> &str {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let parts: Vec<String> = self.0.iter().map(u32::to_string).collect();
-        f.write_str(&parts.join("."))
+        f.write_str(&dotted(&self.0))
     }
 }
 

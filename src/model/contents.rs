@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::path::below;
+use crate::text::string_type;
 
 /// Paths are the archive's own, before any prefix is stripped.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -47,12 +48,12 @@ pub struct Library {
     /// The regular file.
     pub path: String,
     /// DT_SONAME, else the file's name.
-    pub soname: String,
+    pub soname: Soname,
     #[serde(default, skip_serializing_if = "is_default")]
     pub needed: Vec<String>,
     /// The other libraries of its package that it names but does not link, and so may `dlopen`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub opens: Vec<String>,
+    pub opens: Vec<Soname>,
     #[serde(flatten)]
     pub demands: Demands,
 }
@@ -100,6 +101,16 @@ impl Contents {
         }
         paths.all(is_outside)
     }
+}
+
+string_type! {
+    /// The name by which the loader knows a library.
+    Soname
+}
+
+/// The name that a linker or a careless `dlopen` asks for: `libz.so.1` gives `libz.so`.
+pub fn unversioned(name: &str) -> String {
+    format!("{}.so", stem(name))
 }
 
 /// A library's name without `.so` and its version: `libz.so.1` gives `libz`.

@@ -9,6 +9,7 @@ use super::is_default;
 use super::manifest::names;
 use super::manifest::targets::is_plain_name;
 use crate::report::with_hint;
+use crate::text::string_type;
 
 /// The `[runtime]` section of an SDK's table.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -116,6 +117,24 @@ pub struct Define {
     pub name: String,
 }
 
+string_type! {
+    /// A library's [`stem`], in which a final `*` matches any ending.
+    StemPattern
+}
+
+impl StemPattern {
+    /// What precedes the `*`, if there is one.
+    pub fn prefix(&self) -> Option<&str> {
+        self.strip_suffix('*')
+    }
+
+    /// Takes a stem, a soname or a file's name.
+    pub fn matches(&self, name: &str) -> bool {
+        self.prefix()
+            .map_or(stem(name) == self.0, |start| name.starts_with(start))
+    }
+}
+
 /// Libraries that one library opens while it runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -124,10 +143,10 @@ pub struct Dlopen {
     pub by: String,
     /// Stems that it cannot work without, in the versions whose files mention them.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub needs: Vec<String>,
-    /// Stems that it uses where they exist; a trailing `*` matches any ending.
+    pub needs: Vec<StemPattern>,
+    /// Stems that it uses where they exist.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub tries: Vec<String>,
+    pub tries: Vec<StemPattern>,
 }
 
 /// Files that a library reads from a fixed place relative to itself.
@@ -155,6 +174,15 @@ pub struct Data {
 }
 
 impl Rules {
+    /// What a library opens while it runs, and whether it cannot work without each.
+    pub fn opened_by(&self, library: &str) -> impl Iterator<Item = (&StemPattern, bool)> {
+        let own = self
+            .dlopen
+            .iter()
+            .filter(move |rule| rule.by == stem(library));
+        own.flat_map(Dlopen::opened)
+    }
+
     pub fn optional_host_of(&self, plugin: &str) -> impl Iterator<Item = &OptionalHost> {
         (self.optional_host.iter()).filter(move |rule| rule.by == stem(plugin))
     }
@@ -204,6 +232,12 @@ fn to_stem(name: &mut String) -> Result<()> {
 }
 
 impl Dlopen {
+    /// Each library, and whether it is one of `needs`.
+    pub fn opened(&self) -> impl Iterator<Item = (&StemPattern, bool)> {
+        let needed = self.needs.iter().map(|pattern| (pattern, true));
+        needed.chain(self.tries.iter().map(|pattern| (pattern, false)))
+    }
+
     pub(super) fn normalise(&mut self) -> Result<()> {
         let hint = "list the libraries under `needs`, or under `tries` if they are optional";
         ensure!(
@@ -214,6 +248,7 @@ impl Dlopen {
             .needs
             .iter_mut()
             .chain(&mut self.tries)
+            .map(|pattern| &mut pattern.0)
             .chain([&mut self.by]);
         names.try_for_each(to_stem)
     }

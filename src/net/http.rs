@@ -257,6 +257,7 @@ impl Http {
                 "the connection closed before the answer was complete"
             )),
             E::Io(error) => transient(error.into()),
+            // ureq gives the proxy's status only as words.
             E::ConnectProxyFailed(reason) if reason.contains("responded 4") => {
                 Failure::Refused(with_hint(reason, PROXY_LOGIN))
             }
@@ -287,8 +288,8 @@ fn roots() -> Result<RootCerts> {
         return Ok(RootCerts::PlatformVerifier);
     };
     let pem = std::fs::read(&path).with_context(|| format!("cannot read SSL_CERT_FILE {path}"))?;
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-    let certificates = ureq::tls::parse_pem(pem).filter_map(|item| match item {
+    let pem = crate::text::decode_lossy(&pem);
+    let certificates = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
         Ok(PemItem::Certificate(certificate)) => Some(certificate),
         _ => None,
     });

@@ -23,12 +23,8 @@ impl Netrc {
         let Some(path) = super::variable("NETRC").map(PathBuf::from).or_else(usual) else {
             return Ok(Self::default());
         };
-        let context = || format!("cannot read the netrc file {}", path.display());
-        let bytes = std::fs::read(&path).with_context(context)?;
-        // A comment in Latin-1 must not cost the logins.
-        let text = crate::text::decode(&bytes)
-            .unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect());
-        Self::parse(&text).with_context(context)
+        (crate::text::read(&path).and_then(|text| Self::parse(&text)))
+            .with_context(|| format!("cannot read the netrc file {}", path.display()))
     }
 
     /// Errors quote nothing, since any word may be a password.

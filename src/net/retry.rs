@@ -175,9 +175,9 @@ fn summary(failures: &[(&Url, Problem)]) -> Problem {
         (failures.iter()).map(|(url, problem)| format!("cannot download {url}\n  {problem}"));
     Problem {
         message: lines.collect::<Vec<_>>().join("\n  "),
-        hint: failures
-            .iter()
-            .find_map(|(_, problem)| problem.hint.clone()),
+        hints: (failures.iter().map(|(_, problem)| problem.hints.clone()))
+            .find(|hints| !hints.is_empty())
+            .unwrap_or_default(),
         kind: failures.iter().find_map(|(_, problem)| problem.kind),
     }
 }

@@ -1,14 +1,14 @@
 //! Files keyed by SHA-256, in the layout of Bazel's `--repository_cache`.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use sha2::{Digest, Sha256};
+use sha2::Sha256;
 use tempfile::NamedTempFile;
 
 use super::Downloaded;
@@ -26,15 +26,9 @@ pub struct Store {
 
 /// Hashes a file where it lies.
 pub fn measure(path: &Path) -> io::Result<Downloaded> {
-    let mut file = File::open(path)?;
-    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 1 << 17]);
-    while let count @ 1.. = file.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
-        size += count as u64;
-    }
-    let (path, sha256) = (path.to_owned(), text::hex(&hasher.finalize()));
+    let (sha256, size) = crate::file::hash::<Sha256>(File::open(path)?)?;
     Ok(Downloaded {
-        path,
+        path: path.to_owned(),
         sha256,
         size,
         may_be_cut: false,

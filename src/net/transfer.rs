@@ -1,7 +1,7 @@
 //! The attempts at one file: receiving it, resuming it after a cut, and verifying it.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
@@ -190,11 +190,7 @@ fn start_over() -> Failure {
 }
 
 fn sha512(path: &Path) -> std::io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha512::new(), vec![0; 1 << 17]);
-    while let count @ 1.. = file.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
-    }
-    Ok(text::hex(&hasher.finalize()))
+    Ok(crate::file::hash::<Sha512>(File::open(path)?)?.0)
 }
 
 /// A hash settles the matter; the size counts only where there is none.

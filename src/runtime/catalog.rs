@@ -1,46 +1,32 @@
 //! One arch of a scanned lock, indexed by what a bundle asks of it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 
 use super::host::Host;
 use super::layout;
 use super::scan::FIRST_SCAN;
+use super::suppliers::{PackagePath, Suppliers};
 use crate::gpu;
-use crate::model::contents::{Library, stem};
-use crate::model::manifest::targets::{Runtime, is_plain_name};
+use crate::gpu::Gfx;
+use crate::graph;
+use crate::model::contents::stem;
+use crate::model::manifest::targets::Runtime;
 use crate::model::{Artifact, Contents, Lock, Manifest, Rules};
-use crate::path::{base_name, below, lineage, parent};
-
-/// A file or folder of a package, after its prefix is stripped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PackagePath<'a> {
-    pub package: &'a str,
-    pub path: &'a str,
-}
-
-/// The packages that have an equal claim to a library's name.
-#[derive(Debug)]
-pub struct Provider<'a> {
-    pub library: &'a Library,
-    pub sources: Vec<PackagePath<'a>>,
-}
+use crate::path::{below, lineage, parent};
 
 pub struct Catalog<'a> {
     pub rules: &'a Rules,
     /// The manifest's `[runtime]`.
     pub settings: Runtime,
     /// The chosen GPU targets; empty means all.
-    pub gpus: &'a [String],
+    pub gpus: &'a [Gfx],
     /// The scan is the first release's, which listed neither programs nor GPU targets.
     pub has_first_scan: bool,
     pub packages: BTreeMap<&'a str, (&'a Artifact, &'a Contents)>,
     /// The roots, and what the meta-packages among them stand for.
     pub wanted: BTreeSet<&'a str>,
-    /// By soname, without the host's libraries and the plugins that are part of data folders.
-    pub libraries: BTreeMap<&'a str, Provider<'a>>,
-    /// Names that are not sonames, each with the name it stands for.
-    links: BTreeMap<&'a str, &'a str>,
+    /// Without the host's libraries and the plugins that are part of data folders.
+    pub libraries: Suppliers<'a>,
 }
 
 impl<'a> Catalog<'a> {
@@ -61,8 +47,7 @@ impl<'a> Catalog<'a> {
             rules,
             packages,
             wanted: BTreeSet::new(),
-            libraries: BTreeMap::new(),
-            links: BTreeMap::new(),
+            libraries: Suppliers::default(),
         };
         let roots = catalog
             .packages
@@ -78,7 +63,7 @@ impl<'a> Catalog<'a> {
             let packages = &catalog.packages;
             (catalog.wanted).retain(|name| !rules.is_only_for_tests(packages[name].1));
         }
-        catalog.index_libraries(&Host::of(&catalog.settings));
+        catalog.libraries = catalog.index_libraries();
         Some(catalog)
     }
 
@@ -88,52 +73,26 @@ impl<'a> Catalog<'a> {
         start: BTreeSet<&'a str>,
         is_followed: impl Fn(&Artifact, &Contents) -> bool,
     ) -> BTreeSet<&'a str> {
-        let (mut pending, mut reached) = (Vec::from_iter(start), BTreeSet::new());
-        while let Some(name) = pending.pop() {
-            if let Some((package, contents)) = self.packages.get(name)
-                && reached.insert(name)
-                && is_followed(package, contents)
-            {
-                pending.extend(package.depends.iter().map(String::as_str));
-            }
-        }
+        let mut reached = graph::closure(start, |name| {
+            let followed = (self.packages.get(name))
+                .filter(|(package, contents)| is_followed(package, contents));
+            (followed.into_iter())
+                .flat_map(|(package, _)| package.depends.iter().map(String::as_str))
+        });
+        reached.retain(|name| self.packages.contains_key(name));
         reached
     }
 
-    fn index_libraries(&mut self, host: &Host) {
-        let mut offers: BTreeMap<&str, Vec<(PackagePath, &Library)>> = BTreeMap::new();
-        for (&package, &(_, contents)) in &self.packages {
-            self.links.extend(
-                contents
-                    .links
-                    .iter()
-                    .map(|(name, to)| (name.as_str(), to.as_str())),
-            );
-            for library in &contents.libraries {
-                let soname = library.soname.as_str();
-                if let Some(source) = self.source(package, &library.path)
-                    && is_plain_name(soname)
-                    && !host.supplies(soname)
-                    && !layout::is_link_stub(source.path)
-                    && layout::data_root(self.rules, source.path).is_none()
-                {
-                    self.links.insert(base_name(&library.path), soname);
-                    offers.entry(soname).or_default().push((source, library));
-                }
-            }
-        }
-        for (soname, mut offers) in offers {
-            let rank = |(source, library): &(PackagePath, &Library)| {
-                let hidden = !layout::is_library_folder(parent(source.path));
-                (hidden, self.rank(source.package, &library.path))
-            };
-            offers.sort_by_key(|offer| (rank(offer), offer.0.package, offer.0.path.len()));
-            let (best, library) = (rank(&offers[0]), offers[0].1);
-            offers.retain(|offer| rank(offer) == best);
-            offers.dedup_by_key(|offer| offer.0.package);
-            let sources = offers.into_iter().map(|offer| offer.0).collect();
-            self.libraries.insert(soname, Provider { library, sources });
-        }
+    fn index_libraries(&self) -> Suppliers<'a> {
+        let host = Host::of(&self.settings);
+        let packages = (self.packages.iter()).map(|(package, (_, contents))| (*package, *contents));
+        Suppliers::new(packages, |package, library| {
+            let path = self.source(package, &library.path)?.path;
+            let is_hidden = !layout::is_library_folder(parent(path));
+            let is_offered =
+                !host.supplies(&library.soname) && layout::data_root(self.rules, path).is_none();
+            is_offered.then(|| (path, (is_hidden, self.rank(package, &library.path))))
+        })
     }
 
     /// Lower wins a name that two packages offer: a root, then a vendor's copy under `/opt`.
@@ -148,41 +107,6 @@ impl<'a> Catalog<'a> {
     pub fn source(&self, package: &'a str, archive_path: &'a str) -> Option<PackagePath<'a>> {
         let path = below(&self.packages.get(package)?.0.strip_prefix, archive_path)?;
         gpu::keeps(self.gpus, path).then_some(PackagePath { package, path })
-    }
-
-    /// The soname that a soname, a file's name, a link's name or an unversioned name leads to.
-    pub fn resolve(&self, name: &str) -> Option<&'a str> {
-        let chain = std::iter::successors(Some(name), |name| self.links.get(name).copied());
-        let linked = chain.take(self.links.len() + 1).find_map(|name| {
-            self.libraries
-                .get_key_value(name)
-                .map(|(soname, _)| *soname)
-        });
-        linked.or_else(|| self.newest(name.strip_suffix(".so")?))
-    }
-
-    /// The sonames whose stem is `pattern`, or starts with what precedes its `*`.
-    pub fn with_stem(&self, pattern: &str) -> Vec<&'a str> {
-        let start = pattern.trim_end_matches('*');
-        let from = (Bound::Included(start), Bound::Unbounded);
-        let sonames = self
-            .libraries
-            .range::<str, _>(from)
-            .map(|(soname, _)| *soname);
-        sonames
-            .take_while(|soname| soname.starts_with(start))
-            .filter(|soname| pattern != start || stem(soname) == start)
-            .collect()
-    }
-
-    fn newest(&self, stem: &str) -> Option<&'a str> {
-        let version = |soname: &&str| -> Vec<u64> {
-            soname[stem.len()..]
-                .split('.')
-                .filter_map(|part| part.parse().ok())
-                .collect()
-        };
-        self.with_stem(stem).into_iter().max_by_key(version)
     }
 
     /// The sonames of the libraries that a package is there for: those in its library folders, and
@@ -206,7 +130,7 @@ impl<'a> Catalog<'a> {
         let sonames = public
             .iter()
             .chain(&others)
-            .filter_map(|(library, _)| self.resolve(&library.soname));
+            .filter_map(|(library, _)| self.libraries.resolve(&library.soname));
         sonames
             .filter(|soname| !self.is_c_library_module(soname))
             .collect()
@@ -225,7 +149,7 @@ impl<'a> Catalog<'a> {
             && contents
                 .libraries
                 .iter()
-                .any(|library| library.soname == "libc.so.6")
+                .any(|library| *library.soname == "libc.so.6")
     }
 
     /// The libraries that a program may link against.

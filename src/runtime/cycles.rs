@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub type Graph<'a> = BTreeMap<&'a str, Vec<&'a str>>;
+pub type Edges<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 
 /// Walks depth first from `start` past what is `seen`, and lists each node as the walk leaves it.
-fn walk<'a>(graph: &Graph<'a>, start: &'a str, seen: &mut BTreeSet<&'a str>) -> Vec<&'a str> {
+fn walk<'a>(graph: &Edges<'a>, start: &'a str, seen: &mut BTreeSet<&'a str>) -> Vec<&'a str> {
     let (mut left, mut stack) = (
         Vec::new(),
         Vec::from_iter(seen.insert(start).then_some((start, 0))),
@@ -24,8 +24,8 @@ fn walk<'a>(graph: &Graph<'a>, start: &'a str, seen: &mut BTreeSet<&'a str>) -> 
 
 /// The strongly connected components, by Kosaraju's method. Each is sorted, and comes after those
 /// that it leads to.
-pub fn components<'a>(graph: &Graph<'a>) -> Vec<Vec<&'a str>> {
-    let mut reversed = Graph::new();
+pub fn components<'a>(graph: &Edges<'a>) -> Vec<Vec<&'a str>> {
+    let mut reversed = Edges::new();
     for (node, edges) in graph {
         edges
             .iter()

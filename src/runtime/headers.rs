@@ -30,7 +30,7 @@ impl<'a> Catalog<'a> {
                 .1
                 .links
                 .values()
-                .filter_map(|name| self.resolve(name));
+                .filter_map(|name| self.libraries.resolve(name));
             let mut sonames: Vec<_> = linked
                 .chain(self.own_libraries(package))
                 .map(Some)

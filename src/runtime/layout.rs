@@ -26,6 +26,11 @@ pub fn is_exact_library_name(name: &str) -> bool {
         && version.is_some_and(|version| version.bytes().all(|c| c == b'.' || c.is_ascii_digit()))
 }
 
+/// Whether a file of this name must load: a module such as `x.abi3.so` too, but not the manual page `ld.so.8`.
+pub fn is_loadable_name(name: &str) -> bool {
+    name.ends_with(".so") || is_exact_library_name(name)
+}
+
 /// Whether a library is there only to link against. Its functions do nothing.
 pub fn is_link_stub(path: &str) -> bool {
     parent(path)

@@ -7,10 +7,13 @@ pub mod cycles;
 mod headers;
 pub mod host;
 pub mod layout;
+mod loader;
+pub mod mentions;
 mod plan;
-pub mod review;
 pub mod scan;
+mod suppliers;
 pub mod tar;
 
-pub use catalog::{Catalog, PackagePath};
-pub use plan::{GENERATED_PREFIX, Part, Plan, in_lib};
+pub use catalog::Catalog;
+pub use plan::{GENERATED_PREFIX, Part, PartKey, Plan, in_lib};
+pub use suppliers::{PackagePath, Suppliers};

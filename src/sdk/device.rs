@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use crate::gpu::Gfx;
 use crate::model::Rules;
 
 #[derive(Deserialize)]
@@ -20,7 +21,7 @@ pub struct Device {
     /// Where the run-time compiler finds the machine's own headers.
     pub header_folders: Vec<String>,
     /// The GPU for a manifest that names none.
-    pub default_gpu: String,
+    pub default_gpu: Gfx,
     /// By GPU target, and under `default` for the rest.
     compute_units: BTreeMap<String, u64>,
     pub mock: MockSettings,
@@ -85,7 +86,8 @@ impl Device {
     /// Whether a stem is that of one of the SDK's libraries.
     pub fn knows(&self, stem: &str, rules: &Rules) -> bool {
         let called = self.call.iter().flat_map(|call| &call.libraries);
-        let openers = (rules.dlopen.iter()).flat_map(|rule| rule.needs.iter().chain([&rule.by]));
+        let openers = (rules.dlopen.iter())
+            .flat_map(|rule| rule.needs.iter().map(|need| &need.0).chain([&rule.by]));
         let readers = rules.data.iter().flat_map(|rule| &rule.by);
         let mut known = called
             .chain(&self.without_call)

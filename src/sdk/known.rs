@@ -2,7 +2,7 @@
 
 use super::release::Release;
 use super::rocm::therock::Name;
-use super::rocm::{self, RocmRelease};
+use super::rocm::{self, release::RocmRelease};
 use super::{neuron, ubuntu};
 use crate::model::LockedRelease;
 use crate::model::manifest::{AptSource, Manifest, Neuron, Rocm};
@@ -23,7 +23,7 @@ fn after<'a>(sources: &'a [AptSource], marker: &str) -> Option<&'a str> {
 /// Fills in what is known of a manifest's sources that name no keys: their keys, priorities and
 /// prefixes, and the vendor's table. Sources that are just those of a ROCm release give way to it.
 pub fn recognise(manifest: &mut Manifest) {
-    let mut known: Vec<AptSource> = neuron::sources("")
+    let mut known: Vec<AptSource> = neuron::release::sources("")
         .into_iter()
         .map(|implied| implied.source)
         .collect();
@@ -86,7 +86,7 @@ pub fn take_release(manifest: &mut Manifest) -> anyhow::Result<Option<Box<dyn Re
         return Ok(None);
     };
     let kept = LockedRelease {
-        graphics: rocm::take_ordinary_graphics(table),
+        graphics: rocm::release::take_ordinary_graphics(table),
         ..LockedRelease::default()
     };
     Ok(Some(Box::new(RocmRelease::new(table, Some(&kept))?)))

@@ -1,100 +1,35 @@
 //! What is particular to each SDK: a release's sources, and what its libraries open and read.
 //! The rest of the crate reaches an SDK only through this file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::model::manifest::targets::Runtime;
 use crate::model::manifest::wheels::{WheelTable, no_source};
-use crate::model::manifest::{AptSource, SDK_COUNT, SdkTable};
-use crate::model::{Artifact, Lock, LockedRelease, Manifest, Rules};
-use crate::net::Client;
+use crate::model::manifest::{SDK_COUNT, SdkTable};
+use crate::model::{Lock, Manifest, Rules};
 use crate::wheel::built_for::BuiltFor;
 
-pub mod compiler;
 mod device;
+#[cfg(feature = "lock")]
 pub mod known;
-pub mod neuron;
+mod neuron;
+#[cfg(feature = "lock")]
 pub mod release;
-pub mod rocm;
+mod rocm;
+mod table;
 pub mod ubuntu;
 
-use compiler::CompilerPackages;
-pub use device::{Call, Device, Simulator};
-use release::Release;
+pub use device::{Call, Device};
+pub use rocm::{built_for as built_for_rocm, jax};
 
 const TABLES: [&str; SDK_COUNT] = [include_str!("rocm.toml"), include_str!("neuron.toml")];
 
 /// The SDK whose module extension serves a manifest that names none.
 pub const DEFAULT_EXTENSION: &str = "rocm";
-
-/// What the lock stage asks of an SDK's table in the manifest.
-pub trait Sdk {
-    /// Finds the release that the table names. It is called only if there is one.
-    fn open(&self, lookup: &Lookup) -> Result<Box<dyn Release>>;
-    /// The values that name the release. While they stay, so does what the lock recorded of it.
-    fn release_key(&self) -> Value;
-    /// The further values that decide which of the release's packages are pinned.
-    fn selection_key(&self) -> Value {
-        Value::Null
-    }
-    /// Whether a release brings packages that the manifest does not list.
-    fn brings_packages(&self) -> bool {
-        false
-    }
-    /// The ways in which repositories package the device compiler; none unless the table asks for it.
-    fn compiler(&self) -> &'static [CompilerPackages] {
-        &[]
-    }
-    /// Whether a release has a package index, so that a `[[wheel]]` need name none.
-    fn has_wheel_index(&self) -> bool {
-        false
-    }
-    /// The table's keys for a new manifest.
-    fn starter_keys(&self) -> Vec<StarterKey>;
-}
-
-/// What an SDK may use to find a release.
-pub struct Lookup<'a> {
-    pub client: &'a Client,
-    /// The manifest's `[[source]]` tables.
-    pub sources: &'a [AptSource],
-    /// What the last lock recorded, if the release is to stay as it was.
-    pub kept: Option<&'a LockedRelease>,
-    /// Whether any mirror has a source's release file.
-    pub exists: &'a dyn Fn(&AptSource) -> Result<bool>,
-}
-
-/// A comment, a key, its value, and an example to show if the value is not set. Texts may be empty.
-pub type StarterKey = (&'static str, &'static str, Value, &'static str);
-
-pub fn of(manifest: &Manifest) -> Option<&dyn Sdk> {
-    Some(match manifest.sdk()? {
-        SdkTable::Rocm(table) => table,
-        SdkTable::Neuron(table) => table,
-    })
-}
-
-pub fn asks_for_compiler(manifest: &Manifest) -> bool {
-    of(manifest).is_some_and(|sdk| !sdk.compiler().is_empty())
-}
-
-/// Where the device compiler's programs get their libraries.
-#[derive(Default)]
-pub struct CompilerLibraries {
-    pub packages: Vec<String>,
-    /// The names that no package has.
-    pub missing: BTreeSet<String>,
-}
-
-/// Takes the scanned packages of one arch.
-pub fn compiler_libraries(packages: &[&Artifact]) -> CompilerLibraries {
-    rocm::compiler::plan::Plan::new(packages).libraries
-}
 
 /// Checks the manifest's SDK table, and gives it one spelling.
 pub fn normalise(manifest: &mut Manifest) -> Result<()> {
@@ -106,7 +41,7 @@ pub fn normalise(manifest: &mut Manifest) -> Result<()> {
         }
         .context(context)?;
     }
-    let has_index = of(manifest).is_some_and(Sdk::has_wheel_index);
+    let has_index = manifest.sdk().is_some_and(SdkTable::has_wheel_index);
     for wheel in &manifest.wheels {
         let context = || format!("[[wheel]] `{}` is wrong", wheel.name);
         built_for(wheel).with_context(context)?;
@@ -120,6 +55,12 @@ pub fn normalise(manifest: &mut Manifest) -> Result<()> {
 /// The SDK version that a `[[wheel]]` asks for.
 pub fn built_for(wheel: &WheelTable) -> Result<BuiltFor> {
     rocm::built_for(wheel.sdk_version.as_deref().unwrap_or_default())
+}
+
+/// The packages of a new manifest for a ROCm release. Refuses a release that is not published.
+pub fn starter_packages(rocm_release: &str) -> Result<Vec<String>> {
+    rocm::check_published(rocm_release)?;
+    Ok(rocm::layout(rocm_release)?.starter.clone())
 }
 
 /// Refuses locked wheels that would not work together.

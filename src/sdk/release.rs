@@ -3,15 +3,65 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::ubuntu::{self, SNAPSHOTS};
 use crate::apt::relation::{Constraint, Operator};
 use crate::apt::{Dependency, Relation, Version};
 use crate::model::LockedRelease;
+use crate::model::Manifest;
 use crate::model::manifest::AptSource;
+use crate::model::manifest::SdkTable;
+use crate::net::Client;
 use crate::report::{self, with_hint};
 use crate::text;
+
+/// What the lock stage asks of an SDK's table in the manifest.
+pub trait Sdk {
+    /// Finds the release that the table names. It is called only if there is one.
+    fn open(&self, lookup: &Lookup) -> Result<Box<dyn Release>>;
+    /// The values that name the release. While they stay, so does what the lock recorded of it.
+    fn release_key(&self) -> Value;
+    /// The further values that decide which of the release's packages are pinned.
+    fn selection_key(&self) -> Value {
+        Value::Null
+    }
+    /// Whether a release brings packages that the manifest does not list.
+    fn brings_packages(&self) -> bool {
+        false
+    }
+    /// The table's keys for a new manifest.
+    fn starter_keys(&self) -> Vec<StarterKey>;
+}
+
+/// What an SDK may use to find a release.
+pub struct Lookup<'a> {
+    pub client: &'a Client,
+    /// The manifest's `[[source]]` tables.
+    pub sources: &'a [AptSource],
+    /// What the last lock recorded, if the release is to stay as it was.
+    pub kept: Option<&'a LockedRelease>,
+    /// Whether any mirror has a source's release file.
+    pub exists: &'a dyn Fn(&AptSource) -> Result<bool>,
+}
+
+/// A key of an SDK's table, as a new manifest shows it.
+#[derive(Default)]
+pub struct StarterKey {
+    pub name: &'static str,
+    pub comment: &'static str,
+    /// Null or an empty list if the key is not set.
+    pub value: Value,
+    /// TOML to show in a comment if the key is not set. Empty leaves the key out.
+    pub example: &'static str,
+}
+
+pub fn sdk_of(manifest: &Manifest) -> Option<&dyn Sdk> {
+    Some(match manifest.sdk()? {
+        SdkTable::Rocm(table) => table,
+        SdkTable::Neuron(table) => table,
+    })
+}
 
 /// A source that a release implies, under the name by which a manifest overrides it.
 #[derive(Debug, Clone)]
@@ -86,16 +136,6 @@ pub trait Release {
     fn wheels(&self) -> ReleaseWheels {
         ReleaseWheels::default()
     }
-}
-
-/// The `[release]` section of a vendor's table.
-pub(in crate::sdk) fn facts<T: DeserializeOwned>(table: &str) -> T {
-    #[derive(Deserialize)]
-    struct Table<T> {
-        release: T,
-    }
-    let table: Table<T> = toml::from_str(table).expect("the embedded tables are valid");
-    table.release
 }
 
 /// A table's sources, with each `{placeholder}` filled in.
@@ -188,35 +228,18 @@ pub(in crate::sdk) fn builds_of(relation: &Relation, upstream: &str) -> Result<[
     Ok([bound(Operator::AtLeast, "~")?, bound(Operator::Less, "+")?])
 }
 
-/// The numbers of a release as people write it: `7.2`, `v7.2.2` or `rocm-7.2.2`.
-pub(in crate::sdk) fn number(text: &str, vendor: &str, example: &str) -> Result<Vec<u32>> {
-    let lower = text.trim().to_lowercase();
-    let digits = lower
-        .trim_start_matches(vendor)
-        .trim_start_matches(['-', ' ', 'v']);
-    let numbers: Option<Vec<u32>> = digits.split('.').map(|part| part.parse().ok()).collect();
-    numbers
-        .filter(|numbers| matches!(numbers.len(), 2 | 3))
-        .ok_or_else(|| {
-            with_hint(
-                format!("`{text}` is not a release number"),
-                format!("write two or three numbers, such as \"{example}\""),
-            )
-        })
-}
-
-pub(in crate::sdk) fn dotted(numbers: &[u32]) -> String {
-    let parts: Vec<String> = numbers.iter().map(u32::to_string).collect();
-    parts.join(".")
-}
-
-/// Refuses keys that mean nothing without a release.
-pub(in crate::sdk) fn forbid(keys: &[(&str, &Option<String>)]) -> Result<()> {
-    match keys.iter().find(|(_, value)| value.is_some()) {
-        Some((key, _)) => Err(with_hint(
-            format!("`{key}` has no effect without `release`"),
-            format!("add `release`, or remove `{key}` to use only the listed sources"),
-        )),
-        None => Ok(()),
-    }
+/// The release with its updates, as they were at that time.
+pub(super) fn ubuntu_sources(codename: &str, snapshot: &str) -> [Implied; 3] {
+    ["", "-updates", "-security"].map(|pocket| Implied {
+        yields_to_recorded_key: false,
+        name: "ubuntu".into(),
+        source: AptSource {
+            urls: vec![format!("{SNAPSHOTS}{snapshot}")],
+            suite: format!("{codename}{pocket}"),
+            components: vec!["main".into(), "universe".into()],
+            keyring: Some(ubuntu::KEYRING_NAME.into()),
+            check_valid_until: Some(false),
+            ..AptSource::default()
+        },
+    })
 }

@@ -2,8 +2,6 @@
 
 use anyhow::Result;
 
-use super::release::Implied;
-use crate::model::manifest::AptSource;
 use crate::report::with_hint;
 
 /// How a manifest names [`KEYRING`].
@@ -62,20 +60,4 @@ pub fn snapshot(text: &str) -> Result<String> {
         ));
     }
     Ok(time)
-}
-
-/// The release with its updates, as they were at that time.
-pub fn sources(codename: &str, snapshot: &str) -> [Implied; 3] {
-    ["", "-updates", "-security"].map(|pocket| Implied {
-        yields_to_recorded_key: false,
-        name: "ubuntu".into(),
-        source: AptSource {
-            urls: vec![format!("{SNAPSHOTS}{snapshot}")],
-            suite: format!("{codename}{pocket}"),
-            components: vec!["main".into(), "universe".into()],
-            keyring: Some(KEYRING_NAME.into()),
-            check_valid_until: Some(false),
-            ..AptSource::default()
-        },
-    })
 }

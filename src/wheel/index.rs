@@ -55,12 +55,11 @@ pub fn read(client: &Client, index: &str, project: &str) -> Result<Vec<(Asset, N
     let response = fetch_whole(client, &url)?;
     let answered = format!("{url} answered {}", response.status);
     match response.status {
-        200 => {
-            let page = text::decode(&response.body)
-                .unwrap_or_else(|_| String::from_utf8_lossy(&response.body).into_owned());
-            parse(&page, Url::parse(&response.url)?)
-                .with_context(|| format!("cannot understand {url}"))
-        }
+        200 => parse(
+            &text::decode_lossy(&response.body),
+            Url::parse(&response.url)?,
+        )
+        .with_context(|| format!("cannot understand {url}")),
         404 => Err(with_hint(
             format!("the index has no such project: {answered}"),
             "check the name, and that `index` is the URL that pip takes as --index-url",
@@ -80,8 +79,8 @@ enum Ending {
 }
 
 fn ending(body: &[u8]) -> Ending {
-    let page = String::from_utf8_lossy(body).to_ascii_lowercase();
-    let page = page.trim_start_matches('\u{feff}').trim();
+    let page = text::decode_lossy(body).to_ascii_lowercase();
+    let page = page.trim();
     if page.starts_with('{') {
         return serde_json::from_str::<Value>(page).map_or(Ending::Cut, |_| Ending::Whole);
     }
@@ -138,7 +137,7 @@ fn parse(page: &str, mut base: Url) -> Result<Vec<(Asset, Notes)>> {
         page.files
     } else {
         let mut entries = Vec::new();
-        for (tag, mut attributes) in elements(page) {
+        for (tag, mut attributes) in elements(page)? {
             match (tag.as_str(), attributes.remove("href")) {
                 ("base", Some(href)) => base = base.join(&href)?,
                 ("a", Some(url)) => entries.push(ListedFile {
@@ -189,64 +188,25 @@ impl ListedFile {
     }
 }
 
-/// The start tags of a page, each with its attributes. Names are in lower case.
-fn elements(mut page: &str) -> Vec<(String, BTreeMap<String, String>)> {
-    fn until<'a>(text: &mut &'a str, stop: impl Fn(char) -> bool) -> &'a str {
-        let taken;
-        (taken, *text) = text.split_at(text.find(stop).unwrap_or(text.len()));
-        taken
-    }
-    let ends_word = |c: char| c.is_whitespace() || c == '>';
-    let mut found = Vec::new();
-    while let Some((_, rest)) = page.split_once('<') {
-        page = rest;
-        if page.starts_with("!--") {
-            page = page.split_once("-->").unwrap_or_default().1;
-            continue;
-        }
-        let tag = until(&mut page, ends_word).to_ascii_lowercase();
-        let mut attributes = BTreeMap::new();
-        while !page.is_empty() && !page.starts_with('>') {
-            page = page.trim_start();
-            let name = until(&mut page, |c| ends_word(c) || c == '=').to_ascii_lowercase();
-            let mut value = "";
-            if let Some(rest) = page.trim_start().strip_prefix('=') {
-                page = rest.trim_start();
-                if let Some(quote @ ('"' | '\'')) = page.chars().next() {
-                    (value, page) = page[1..].split_once(quote).unwrap_or_default();
-                } else {
-                    value = until(&mut page, ends_word);
-                }
-            }
-            attributes.entry(name).or_insert_with(|| unescape(value));
-        }
-        found.push((tag, attributes));
-    }
-    found
-}
-
-fn unescape(text: &str) -> String {
-    let character = |name: &str| match name {
-        "amp" => Some('&'),
-        "lt" => Some('<'),
-        "gt" => Some('>'),
-        "quot" => Some('"'),
-        "apos" => Some('\''),
-        _ => char::from_u32(match name.strip_prefix('#')?.split_at_checked(1)? {
-            ("x" | "X", hex) => u32::from_str_radix(hex, 16).ok()?,
-            _ => name[1..].parse().ok()?,
-        }),
+/// The elements of a page, each with its attributes. Names are in lower case.
+fn elements(page: &str) -> Result<Vec<(String, BTreeMap<String, String>)>> {
+    let document = tl::parse(page, tl::ParserOptions::default())?;
+    let element = |tag: &tl::HTMLTag| {
+        let attributes = tag.attributes().iter().map(|(name, value)| {
+            let value = html_escape::decode_html_entities(value.as_deref().unwrap_or_default());
+            (name.to_ascii_lowercase(), value.into_owned())
+        });
+        (
+            tag.name().as_utf8_str().to_ascii_lowercase(),
+            attributes.collect(),
+        )
     };
-    let mut pieces = text.split('&');
-    let mut plain = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let entity = piece.split_once(';');
-        let entity = entity.and_then(|(name, rest)| Some((character(name)?, rest)));
-        let (character, rest) = entity.unwrap_or(('&', piece));
-        plain.push(character);
-        plain += rest;
-    }
-    plain
+    Ok(document
+        .nodes()
+        .iter()
+        .filter_map(tl::Node::as_tag)
+        .map(element)
+        .collect())
 }
 
 #[cfg(test)]

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::built_for::{BuiltFor, SdkVersion};
+use super::built_for::BuiltFor;
 use super::github::{OCTETS, Repository};
 use super::name::WheelName;
+use crate::dotted::Dotted;
 use crate::limits;
 use crate::net::{Client, Download, Downloaded, redact};
 use crate::path::base_name;
@@ -33,7 +34,7 @@ pub type Open<'a> = dyn FnMut(&Asset) -> Result<PathBuf> + 'a;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Offer {
     pub wheel: WheelName,
-    pub sdk_version: SdkVersion,
+    pub sdk_version: Dotted,
     pub asset: Asset,
     /// The wheel's path inside the asset, when that is a zip.
     pub member: Option<String>,
@@ -110,7 +111,7 @@ pub trait Chooser {
 
     fn built_for(&self) -> &BuiltFor;
     /// The best that `offers` allow, and the SDK version that it was built for.
-    fn choose(&self, offers: &[Offer]) -> Option<(Self::Choice, SdkVersion)>;
+    fn choose(&self, offers: &[Offer]) -> Option<(Self::Choice, Dotted)>;
 
     /// Why an offer is of no use, given that nothing could be chosen.
     fn reason_against(&self, offer: &Offer) -> String;

@@ -96,6 +96,7 @@ py_library = rule(_library, attrs = _ATTRS)
 py_binary = rule(_program, attrs = _PROGRAM_ATTRS, executable = True)
 py_test = rule(_program, attrs = _PROGRAM_ATTRS, test = True)
 """
+BZL_LIBRARY = 'filegroup(name = "%s_bzl", srcs = glob(["*.bzl"]), visibility = ["//visibility:public"])\n'
 PYTHON_SYMBOLS = {
     "py_binary": "py_binary",
     "py_info": "PyInfo",
@@ -124,5 +125,6 @@ def files(major: int, java_repositories: list[str]) -> dict[str, str]:
         cc = {rule: CC_RULE % rule for rule in ["cc_library", "cc_import"]}
         packages["rules_cc/cc"] = cc | {"defs": "".join(cc.values())}
     for package, stems in packages.items():
-        texts |= {f"{package}/{stem}.bzl": text for stem, text in stems.items()} | {f"{package}/BUILD": ""}
+        texts |= {f"{package}/{stem}.bzl": text for stem, text in stems.items()}
+        texts[f"{package}/BUILD"] = "".join(BZL_LIBRARY % stem for stem in stems)
     return texts

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::runtime::Writer;
 use crate::bazel::build_file::{Target, Value};
+use crate::runtime::PartKey;
 use crate::runtime::{cycles, in_lib};
 
 #[derive(Default)]
@@ -21,14 +22,14 @@ impl<'a> Writer<'a> {
     pub(super) fn closures(
         &self,
         parts: &BTreeMap<&str, String>,
-        present: &BTreeSet<String>,
+        present: &BTreeSet<PartKey>,
     ) -> Closures<'a> {
         let mut graph = self.plan.graph();
         graph.retain(|key, _| !present.contains(*key));
         graph
             .values_mut()
             .for_each(|needs| needs.retain(|need| !present.contains(*need)));
-        let mut own_headers: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        let mut own_headers: BTreeMap<PartKey, Vec<String>> = BTreeMap::new();
         if self.manifest.runtime.per_library {
             for (soname, packages) in self.plan.catalog.header_packages_by_library() {
                 own_headers

@@ -4,8 +4,9 @@ use serde::Deserialize;
 
 use crate::bazel::build_file::{Target, Value};
 use crate::bazel::package_repository;
+use crate::elf::Edits;
+use crate::gpu::Gfx;
 use crate::model::Arch;
-use crate::model::manifest::targets::Edits;
 
 /// The repositories' names, each as the start of a label, are the canonical ones.
 #[derive(Deserialize)]
@@ -45,23 +46,18 @@ impl Labels {
             .attr("message", message)
     }
 
-    pub fn patchelf(&self, name: &str, src: impl Into<Value>, edits: Edits) -> Target {
+    pub fn patchelf(
+        &self,
+        name: &str,
+        src: impl Into<Value>,
+        (edits, gpus): (Edits, Vec<Gfx>),
+    ) -> Target {
         // To the rule, an empty attribute is one that was not set.
         let kind = match edits.set_rpath.as_deref() {
             Some("") => "patchelf_without_rpath",
             _ => "patchelf",
         };
-        self.rule("patchelf.bzl", kind, name)
-            .attr("src", src)
-            .attr("soname", edits.soname.unwrap_or_default())
-            .attr("add_needed", edits.add_needed)
-            .attr("remove_needed", edits.remove_needed)
-            .attr("replace_needed", edits.replace_needed)
-            .attr("set_rpath", edits.set_rpath.unwrap_or_default())
-            .attr("add_rpath", edits.add_rpath)
-            .attr("remove_rpath", edits.remove_rpath)
-            .attr("rename_dynamic_symbols", edits.rename_dynamic_symbols)
-            .attr("strict", edits.strict)
+        (self.rule("patchelf.bzl", kind, name).attr("src", src)).edits(edits, &gpus)
     }
 
     pub fn in_package(&self, package: &str, arch: &str, target: &str) -> String {
@@ -92,5 +88,22 @@ impl Labels {
             &["actual", "also_fetch", "bundle", "deps", "src", "srcs"],
             &no_match,
         )
+    }
+}
+
+impl Target {
+    /// Sets the attributes that `EDIT_ATTRS` of `bazel/private/patchelf.bzl` declares.
+    pub fn edits(self, edits: Edits, gpus: &[Gfx]) -> Self {
+        self.attr("soname", edits.soname.unwrap_or_default())
+            .attr("add_needed", edits.add_needed)
+            .attr("remove_needed", edits.remove_needed)
+            .attr("replace_needed", edits.replace_needed)
+            .attr("set_rpath", edits.set_rpath.unwrap_or_default())
+            .attr("add_rpath", edits.add_rpath)
+            .attr("remove_rpath", edits.remove_rpath)
+            .attr("rename_dynamic_symbols", edits.rename_dynamic_symbols)
+            .attr("gfx", Value::list(gpus.iter().map(|gpu| gpu.name())))
+            .attr("clear_execstack", edits.clear_execstack)
+            .attr("strict", edits.strict)
     }
 }

@@ -26,7 +26,7 @@ impl Writer<'_> {
             {
                 if let Some(source) = catalog.source(package, &library.path) {
                     let label = self.labels.in_package(package, self.arch, source.path);
-                    files.entry(library.soname.clone()).or_insert(label);
+                    files.entry(library.soname.to_string()).or_insert(label);
                 }
             }
         }
@@ -48,7 +48,7 @@ impl Writer<'_> {
         let (device, hub) = (sdk::device(), &self.labels.hub);
         let linkable = self.plan.catalog.linkable();
         let bundle_of = |stem: &str| {
-            let soname = self.plan.catalog.resolve(&format!("{stem}.so"));
+            let soname = self.plan.catalog.libraries.resolve(&format!("{stem}.so"));
             soname
                 .filter(|soname| linkable.contains(soname))
                 .map(|soname| share(&in_lib(soname)))

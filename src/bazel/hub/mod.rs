@@ -7,16 +7,18 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
 use super::build_file::{BuildFile, Target};
-use super::{Reply, hip, wheels};
+use super::{Reply, wheels};
 use crate::model::lock::encoding_fault;
 use crate::model::{Arch, Lock, Manifest, Rules};
 use crate::report::{self, with_hint};
+use crate::runtime::PartKey;
 
 use crate::runtime::{Catalog, Plan};
 use crate::sdk;
 use crate::text::{nearest, quoted};
 
 mod closures;
+mod hip;
 mod labels;
 mod launchers;
 mod packages;
@@ -58,7 +60,7 @@ enum State {
 }
 
 /// One arch's plan, and the keys that its runtime starts from.
-type ArchPlan<'a> = (&'a str, Plan<'a>, Vec<String>);
+type ArchPlan<'a> = (&'a str, Plan<'a>, Vec<PartKey>);
 
 impl Request {
     fn lock_command(&self) -> String {
@@ -274,7 +276,7 @@ pub fn answer(request: Request) -> Result<Reply> {
     let mut folders = match request.read() {
         State::Usable(lock) => {
             let mut folders = request.folders(&lock, &mut reply.warnings)?;
-            hip::hub::add_toolchain(&request.labels, Ok(&lock), &mut folders);
+            hip::add_toolchain(&request.labels, Ok(&lock), &mut folders);
             folders
         }
         State::Unusable {
@@ -283,7 +285,7 @@ pub fn answer(request: Request) -> Result<Reply> {
             lock,
         } => {
             let mut folders = request.unavailable_folders(&manifest, &lock, &reason);
-            hip::hub::add_toolchain(&request.labels, Err(&reason), &mut folders);
+            hip::add_toolchain(&request.labels, Err(&reason), &mut folders);
             reply.warnings.push(reason);
             folders
         }

@@ -9,17 +9,18 @@ use anyhow::Result;
 use super::Labels;
 use crate::bazel::build_file::{Target, Value};
 use crate::bazel::package::default_target;
+use crate::elf::origin;
 use crate::model::Lock;
 use crate::model::contents::stem;
 use crate::model::manifest::Manifest;
 use crate::model::manifest::targets::is_plain_name;
 use crate::path::base_name;
-use crate::runtime::{Plan, in_lib};
+use crate::runtime::{PartKey, Plan, in_lib};
 
 /// The targets that every hub has, besides `:lock`.
 pub const FIXED_NAMES: [&str; 4] = ["check", "headers", "runtime", "runtime.dir"];
 /// The packages' files that the runtime lacks, from which `runtime_bundle` may add.
-pub const OPTIONAL_FILES: &str = "_optional";
+const OPTIONAL_FILES: &str = "_optional";
 
 pub const LOCK_COPY: &str = "_lock.json";
 /// How many folders deep a linked program may be and still find the runtime.
@@ -68,10 +69,15 @@ pub fn write_lock_copy(lock: &Lock) -> Result<()> {
 /// The targets that are the same on every arch.
 pub fn shared_targets(labels: &Labels) -> [Target; 3] {
     // A library cannot know where the program that links it will be, so it offers every depth: in
-    // Bazel's output tree, and in a runfiles tree, where the repositories are side by side.
+    // Bazel's output tree, and in a runfiles tree, where the repositories are side by side. Bazel wants `$` doubled.
     let rpaths = (0..=MAX_PROGRAM_DEPTH).flat_map(|depth| {
         let (up, hub) = ("../".repeat(depth), &labels.canonical_hub);
-        ["external", ".."].map(|side| format!("-Wl,-rpath,$$ORIGIN/{up}{side}/{hub}/runtime/lib"))
+        ["external", ".."].map(|side| {
+            format!(
+                "-Wl,-rpath,${}",
+                origin::at(&format!("{up}{side}/{hub}/runtime/lib"))
+            )
+        })
     });
     // DT_RPATH, unlike DT_RUNPATH, comes before LD_LIBRARY_PATH.
     let flags = ["-Wl,--disable-new-dtags", "-Wl,--allow-shlib-undefined"].map(str::to_owned);
@@ -95,7 +101,7 @@ pub struct Writer<'a> {
     pub plan: &'a Plan<'a>,
     pub arch: &'a str,
     /// The keys that `:runtime` starts from.
-    pub roots: &'a Vec<String>,
+    pub roots: &'a Vec<PartKey>,
 }
 
 impl Writer<'_> {
@@ -103,24 +109,29 @@ impl Writer<'_> {
         let runtime = self.plan.closure(self.roots.clone(), &BTreeSet::new());
         let mut targets = Vec::new();
         let mut parts = BTreeMap::new();
-        let mut optional = BTreeSet::new();
+        let mut optional = BTreeMap::new();
         let mut fetched = BTreeSet::new();
         for (key, part) in self.plan.parts() {
-            let (target, sources) = self.part(key, part)?;
+            let target = self.part(key, part)?;
             parts.insert(key, format!(":{}", target.name()));
             targets.push(target);
-            match runtime.contains(key) {
-                true => fetched.extend(part.sources().iter().map(|source| source.package)),
-                false => optional.extend(sources),
+            if runtime.contains(key) {
+                fetched.extend(part.sources().iter().map(|source| source.package));
+            } else {
+                optional.extend(self.sources(part));
             }
         }
         let whole = runtime.iter().map(|key| parts[key.as_str()].clone());
         targets.push(
             self.bundle("runtime", whole.collect())
-                .attr("also_fetch", self.fetched_first(fetched)),
+                .attr("also_fetch", self.fetched_first(fetched))
+                .attr("optional", format!(":{OPTIONAL_FILES}")),
         );
-        targets
-            .push(Target::native("filegroup", OPTIONAL_FILES).attr("srcs", Value::list(optional)));
+        targets.push(
+            self.labels
+                .rule("optional_files.bzl", "optional_files", OPTIONAL_FILES)
+                .attr("srcs", optional),
+        );
         let headers = self.headers_of(self.plan.catalog.header_packages());
         targets.push(self.labels.cc_library("headers").attr("deps", headers));
 
@@ -217,7 +228,7 @@ impl Writer<'_> {
         let mut launchers = self.launchers(share);
         launchers.retain(|launcher| {
             let name = launcher.name();
-            !taken.contains(name) && !self.plan.programs.contains(&format!("bin/{name}"))
+            !taken.contains(name) && !self.plan.programs.contains(format!("bin/{name}").as_str())
         });
         targets.append(&mut launchers);
         Ok(targets)
@@ -253,6 +264,7 @@ impl Writer<'_> {
         self.labels
             .rule("bundle.bzl", "hub_bundle", name)
             .attr("arch", self.arch)
+            .attr("hub", self.labels.hub.as_str())
             .attr(
                 "skip_check",
                 self.manifest.runtime.check_on_build == Some(false),

@@ -83,12 +83,7 @@ impl Request {
             .map(|name| stem(name));
         let guesses = known.chain(packages.map(|name| name.as_str()));
         names.extend(guesses.map(|name| name.strip_prefix("lib").unwrap_or(name)));
-        names.extend(
-            runtime::FIXED_NAMES
-                .into_iter()
-                .chain(launchers::NAMES)
-                .chain([runtime::OPTIONAL_FILES]),
-        );
+        names.extend(runtime::FIXED_NAMES.into_iter().chain(launchers::NAMES));
         names.retain(|name| !["", "lock"].contains(name));
         self.all_unavailable(names, message)
     }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use walkdir::WalkDir;
 
 use crate::archive::names::relative;
+use crate::elf::{Class, origin};
 use crate::elf::{Edits, Identity, Image, Tables};
 use crate::model::Lock;
 use crate::path::{join, parent, simplify};
@@ -70,9 +71,7 @@ fn search_path(file: &Path) -> Result<Option<String>> {
     File::open(file)?
         .take(Identity::SIZE as u64)
         .read_to_end(&mut start)?;
-    if !Identity::of(&start)
-        .is_some_and(|identity| identity.is_linked() && identity.cpu().is_some())
-    {
+    if !matches!(Class::of(&start), Class::Linked(_)) {
         return Ok(None);
     }
     let tables = Tables::read(&Image::open(file)?)?;
@@ -84,11 +83,9 @@ fn search_path(file: &Path) -> Result<Option<String>> {
 fn new_search_path(path: &str, old: &str, routes: &[(String, String)]) -> String {
     let to_runtime = routes
         .iter()
-        .map(|(own, runtime)| format!("$ORIGIN/{}", relative(&join(own, path), runtime)));
+        .map(|(own, runtime)| origin::at(&relative(&join(own, path), runtime)));
     let is_inside = |entry: &&str| {
-        let rest = entry
-            .strip_prefix("$ORIGIN")
-            .or(entry.strip_prefix("${ORIGIN}"));
+        let rest = origin::after(entry);
         rest.is_some_and(|rest| {
             simplify(&format!("{}/{rest}", parent(path)))
                 .split('/')

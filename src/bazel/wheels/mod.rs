@@ -80,7 +80,7 @@ fn locate(github: &Repository, asset: &Asset) -> Result<String> {
 /// Moves a downloaded wheel to `name`, or takes it out of the zip that was downloaded.
 fn place(download: &Path, member: Option<&str>, name: &str) -> Result<()> {
     let Some(member) = member else {
-        return std::fs::rename(download, name).with_context(|| format!("cannot write {name}"));
+        return Ok(fs_err::rename(download, name)?);
     };
     take_one(member, Path::new(name), |folder, options| {
         archive::unpack(download, folder, options)

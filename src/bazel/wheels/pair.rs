@@ -15,8 +15,8 @@ use serde_json::json;
 use crate::bazel::Reply;
 use crate::bazel::build_file::{BuildFile, Target, Value};
 use crate::net::{self, Client, Url};
-use crate::sdk::rocm::jax::pins::{self, Pins};
-use crate::sdk::rocm::jax::{Fallback, Found, Origin, Query, Search};
+use crate::sdk::jax::pins::{self, Pins};
+use crate::sdk::jax::{Fallback, Found, Origin, PairFinder, Query};
 use crate::wheel::github::{Answers, DEFAULT_API_URL, Repository};
 use crate::wheel::offer::{Asset, Downloads};
 
@@ -86,7 +86,7 @@ impl Request {
                 .parse()
                 .context("`jaxlib_version` is wrong")?,
             python: python?,
-            rocm: crate::sdk::rocm::built_for(&self.rocm_version)
+            rocm: crate::sdk::built_for_rocm(&self.rocm_version)
                 .context("`rocm_version` is wrong")?,
             platform: self.platform.parse().context("`platform` is wrong")?,
             tag: Some(self.tag.trim().to_owned()).filter(|tag| !tag.is_empty()),
@@ -176,7 +176,7 @@ pub fn answer(mut request: Request) -> Result<Reply> {
     let client = Client::new(&net::Options::default())?;
     let name = format!("{}/{}", request.github_owner, request.github_repo);
     let github = Repository::new(&name, &request.github_api_url)?;
-    let mut search = Search {
+    let mut search = PairFinder {
         query: &request.query()?,
         client: &client,
         github: &github,

@@ -7,11 +7,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::lock::Files;
 use crate::apt::Dependency;
+use crate::edit::add;
+use crate::edit::root_list::RootList;
+use crate::inspect::diff::Diff;
+use crate::lock::{Previous, Stage, Update};
 use crate::model::Manifest;
 use crate::report::{self, with_hint};
-use crate::resolve::diff::Diff;
-use crate::resolve::root_list::RootList;
-use crate::resolve::{Previous, Stage, Update, add};
 use crate::runtime::layout::is_library_name;
 use crate::{file, net, sdk, text};
 
@@ -127,7 +128,7 @@ impl<'a> Edit<'a> {
     fn start(args: &'a SharedArgs) -> Result<Self> {
         let path = &args.files.manifest;
         Manifest::load(path, sdk::normalise)?;
-        let original = read(path)?;
+        let original = fs_err::read(path)?;
         Ok(Self {
             args,
             roots: RootList::new(text::decode(&original)?),
@@ -157,14 +158,14 @@ impl<'a> Edit<'a> {
             manifest_path.display()
         );
         ensure!(
-            read(manifest_path)? == self.original,
+            fs_err::read(manifest_path)? == self.original,
             with_hint(problem, "run the command again")
         );
 
         // The manifest goes first: after a kill between the two, `lock` completes the change.
         let is_edited = self.roots.text() != text::decode(&self.original)?;
         if is_edited {
-            file::replace(manifest_path, &self.roots.encode_like(&self.original))?;
+            file::replace(manifest_path, self.roots.text().as_bytes())?;
         }
         if let Err(error) = lock.save(&lock_path) {
             if is_edited {
@@ -189,8 +190,4 @@ impl<'a> Edit<'a> {
         }
         Ok(())
     }
-}
-
-fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }

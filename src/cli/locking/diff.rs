@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use crate::inspect::diff::Diff;
 use crate::model::Lock;
-use crate::resolve::diff::Diff;
 use crate::{report, text};
 
 const EXAMPLES: &str = "\

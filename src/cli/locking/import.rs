@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::lock::Files;
-use crate::resolve::{import, starter};
+use crate::edit::{import, starter};
 use crate::{file, report, text};
 
 const EXAMPLES: &str = "\

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::ArgGroup;
 
+use crate::cli::gpus::GpuArgs;
+use crate::edit::starter;
 use crate::file;
 use crate::model::manifest::{AptSource, Manifest, Neuron, Rocm};
 use crate::report::{self, with_hint};
-use crate::resolve::starter;
 use crate::sdk::{self, ubuntu};
 
 const EXAMPLES: &str = "\
@@ -22,6 +23,7 @@ Examples:
 
 /// Write a commented starting manifest, and print the lines for MODULE.bazel
 #[derive(clap::Args)]
+#[command(mut_arg("gfx", |arg| arg.conflicts_with("neuron").help("The GPU targets to keep, such as gfx942 [default: all]")))]
 #[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("vendor").args(["rocm", "neuron"]))]
 #[command(group = ArgGroup::new("origin").args(["rocm", "neuron", "source"]).required(true).multiple(true))]
@@ -32,14 +34,8 @@ pub struct Args {
     /// Start from this ROCm release
     #[arg(long, value_name = "RELEASE")]
     rocm: Option<String>,
-    /// The GPU targets to keep, such as gfx942 [default: all]
-    #[arg(
-        long,
-        value_name = "TARGET",
-        value_delimiter = ',',
-        conflicts_with = "neuron"
-    )]
-    gfx: Vec<String>,
+    #[command(flatten)]
+    gpus: GpuArgs,
     /// Start from this Neuron SDK release, or `latest`
     #[arg(long, value_name = "RELEASE")]
     neuron: Option<String>,
@@ -115,6 +111,7 @@ fn describe(args: Args) -> Result<Manifest> {
             ));
         }
     }
+    let gfx = args.gpus.gpus()?;
     if let Some(release) = args.neuron {
         manifest.neuron = Some(Neuron {
             release: Some(release),
@@ -122,17 +119,19 @@ fn describe(args: Args) -> Result<Manifest> {
             instance: args.instance,
             ..Neuron::default()
         });
-    } else if args.rocm.is_some() || !args.gfx.is_empty() {
-        args.rocm
+    } else if args.rocm.is_some() || !gfx.is_empty() {
+        let starter = args
+            .rocm
             .as_deref()
-            .map_or(Ok(()), sdk::rocm::check_published)?;
-        if let (Some(release), []) = (&args.rocm, &manifest.packages[..]) {
-            manifest.packages = sdk::rocm::layout(release)?.starter.clone();
+            .map(sdk::starter_packages)
+            .transpose()?;
+        if manifest.packages.is_empty() {
+            manifest.packages = starter.unwrap_or_default();
         }
         manifest.rocm = Some(Rocm {
             distro: distro.filter(|_| args.rocm.is_some()),
             release: args.rocm,
-            gfx: args.gfx,
+            gfx,
             ..Rocm::default()
         });
     }

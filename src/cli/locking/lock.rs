@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::inspect::diff::Diff;
+use crate::lock::{Previous, Stage, Update, warn_of_unused_values};
 use crate::model::lock::encoding_fault;
 use crate::model::{Lock, Manifest};
 use crate::report::{self, with_hint};
-use crate::resolve::diff::Diff;
-use crate::resolve::{Previous, Stage, Update, warn_of_unused_values};
 use crate::{net, sdk};
 
 const EXAMPLES: &str = "\

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use crate::lock::progress::Bar;
 use crate::model::Lock;
 use crate::net::{self, Client, Download};
-use crate::resolve::progress::Bar;
 use crate::{report, text};
 
 const EXAMPLES: &str = "\

@@ -1,4 +1,4 @@
-//! The commands that need `crate::resolve`.
+//! The commands that need `crate::lock`.
 
 use std::process::ExitCode;
 

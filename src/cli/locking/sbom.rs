@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::inspect::sbom;
 use crate::model::Lock;
 use crate::report;
-use crate::resolve::sbom;
 
 const EXAMPLES: &str = "\
 Examples:

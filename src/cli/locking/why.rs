@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::inspect::{why, why_library};
 use crate::model::Lock;
 use crate::report;
-use crate::resolve::{why, why_library};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::mock::{self, Mock};
 use super::{Environment, Launcher, outside};
+use crate::gpu::Gfx;
 use crate::model::Lock;
 use crate::model::contents::stem;
 use crate::parallel;
@@ -114,7 +115,7 @@ impl SmokeTest<'_> {
     /// Why the check already knows that a call cannot work, if it does and takes that lightly.
     fn known_gap(&self, call: &Call, gpu: &str) -> Option<String> {
         let verdict = self.verdict.get_or_init(|| {
-            let options = check::Options::for_lock(Some(self.lock.clone()), sdk::rules).ok()?;
+            let options = check::Options::for_lock(Some(self.lock.clone())).ok()?;
             check::check(&self.launcher.runtime, &options).ok()
         });
         let mut gaps = verdict.as_ref()?.tolerated();
@@ -151,7 +152,7 @@ impl SmokeTest<'_> {
             environment.set(name, value);
         }
         let mock = (device == Device::Mock)
-            .then(|| Mock::new(self.mock_library, vec![gpu.into()], &mut environment));
+            .then(|| Mock::new(self.mock_library, vec![gpu.parse()?], &mut environment));
         let mock = mock.transpose()?;
         let mut command = environment.command(self.program);
         command.args([&self.hip, library]).args([&call.name, gpu]);
@@ -255,7 +256,13 @@ pub fn run(
         verdict: OnceLock::new(),
     };
     let (kind, working) = test.working_gpus()?;
-    let mut gpus = launcher.gpus(&test.lock, usize::MAX);
+    // A real GPU may be newer than those that `Gfx` knows.
+    let mut gpus = Vec::from_iter(
+        launcher
+            .gpus(&test.lock, usize::MAX)
+            .iter()
+            .map(Gfx::to_string),
+    );
     let is_unchosen = launcher.chosen_gpus.is_empty()
         && (test.lock.manifest.iter()).all(|manifest| manifest.gpu_targets().is_empty());
     if is_unchosen && !working.is_empty() {

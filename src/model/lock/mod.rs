@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -211,9 +212,8 @@ impl Lock {
 
 /// Why Bazel cannot read a lock file that we can, if it cannot.
 pub fn encoding_fault(path: &Path) -> Option<String> {
-    let mut start = [0; 4];
-    std::io::Read::read_exact(&mut std::fs::File::open(path).ok()?, &mut start).ok()?;
-    (start.contains(&0)).then(|| "it is saved as UTF-16, which Bazel cannot read".to_owned())
+    let (encoding, _) = Encoding::for_bom(&std::fs::read(path).ok()?)?;
+    (encoding != UTF_8).then(|| "it is saved as UTF-16, which Bazel cannot read".to_owned())
 }
 
 pub fn has_conflict_markers(text: &str) -> bool {

@@ -95,7 +95,7 @@ impl Lock {
         // An import, which is not scanned, may have fewer roots than its manifest.
         let is_solved = self.is_scanned();
         let arches = manifest.arches.iter().map(String::as_str);
-        let bereft: BTreeSet<&str> = arches
+        let emptied_arches: BTreeSet<&str> = arches
             .filter(|arch| {
                 self.roots.is_empty() && is_solved && self.has_lost_a_root(manifest, arch)
             })
@@ -107,7 +107,7 @@ impl Lock {
             };
             let is_missing = match self.roots.is_empty() {
                 false => !self.indirect_roots.contains(root),
-                true => bereft.contains(arch) || (is_solved && wrong.is_some()),
+                true => emptied_arches.contains(arch) || (is_solved && wrong.is_some()),
             };
             if is_missing {
                 return Some(match wrong {

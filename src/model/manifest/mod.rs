@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use crate::gpu::Gfx;
 use crate::report::with_hint;
 
 pub mod archives;
@@ -186,16 +187,20 @@ impl Manifest {
     }
 
     /// The GPU targets to keep; empty means all.
-    pub fn gpu_targets(&self) -> &[String] {
+    pub fn gpu_targets(&self) -> &[Gfx] {
         self.sdk().map_or(&[], SdkTable::gpu_targets)
     }
 
     /// The GPU targets that files are pruned to; empty if none is.
-    pub fn prune_to(&self) -> &[String] {
+    pub fn prune_to(&self) -> &[Gfx] {
         match self.runtime.prune {
             Some(false) => &[],
             _ => self.gpu_targets(),
         }
+    }
+
+    pub fn asks_for_compiler(&self) -> bool {
+        self.rocm.as_ref().is_some_and(|table| table.compiler)
     }
 
     pub fn asks_for_simulator(&self) -> bool {

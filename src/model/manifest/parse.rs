@@ -51,6 +51,7 @@ fn explain(source: &str, error: &toml::de::Error) -> anyhow::Error {
     }
 }
 
+/// Serde and `toml` say what is wrong only in words, so this reads those.
 fn diagnose(message: &str, line: &str, source: &str) -> (String, Option<String>) {
     if let Some(rest) = message.strip_prefix("unknown field ") {
         let mut names = rest.split('`').skip(1).step_by(2);
@@ -106,9 +107,6 @@ fn suggest_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<St
     if ["packages", "arches", "exclude"].contains(&key) && !known.contains(&"source") {
         return Some(format!("move `{key}` above the first [table]"));
     }
-    match text::nearest(key, known.iter().copied(), 1).first() {
-        Some(near) => Some(format!("did you mean `{near}`?")),
-        None if known.is_empty() => None,
-        None => Some(format!("the keys here are {}", text::quoted(known))),
-    }
+    let all = (!known.is_empty()).then(|| format!("the keys here are {}", text::quoted(&known)));
+    text::did_you_mean(key, known).or(all)
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::gpu::Gfx;
 use crate::model::is_default;
 
 pub const SDK_COUNT: usize = 2;
@@ -31,7 +32,15 @@ impl<'a> SdkTable<'a> {
         }
     }
 
-    pub fn gpu_targets(self) -> &'a [String] {
+    /// Whether a release has a package index, so that a `[[wheel]]` need name none.
+    pub fn has_wheel_index(self) -> bool {
+        match self {
+            Self::Rocm(_) => false,
+            Self::Neuron(_) => true,
+        }
+    }
+
+    pub fn gpu_targets(self) -> &'a [Gfx] {
         match self {
             Self::Rocm(table) => &table.gfx,
             Self::Neuron(_) => &[],
@@ -50,7 +59,7 @@ pub struct Rocm {
     #[serde(skip_serializing_if = "is_default")]
     pub distro: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub gfx: Vec<String>,
+    pub gfx: Vec<Gfx>,
     /// Whether to lock the HIP compiler too.
     #[serde(skip_serializing_if = "is_default")]
     pub compiler: bool,

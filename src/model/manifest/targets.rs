@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::elf;
+use crate::gpu::Gfx;
 use crate::model::allow::Allowance;
 use crate::model::ceiling::Version;
 use crate::model::is_default;
 use crate::model::rules::{Data, Dlopen};
-use crate::report::with_hint;
-use crate::text::{nearest, quoted};
+use crate::report::{with_guess, with_hint};
+use crate::text::{did_you_mean, quoted};
 
 /// The targets of a package that declares none, besides the one named after it.
 pub const DEFAULT_TARGETS: [&str; 3] = ["files", "headers", "libs"];
@@ -75,6 +77,10 @@ pub struct Patchelf {
     pub remove_rpath: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub rename_dynamic_symbols: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gfx: Vec<Gfx>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub clear_execstack: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub strict: bool,
 }
@@ -220,19 +226,16 @@ impl Patchelf {
         let Some(unknown) = self.edits.iter().find(|name| !shared.contains_key(*name)) else {
             return Ok(());
         };
-        let hint = match nearest(unknown, shared.keys().map(String::as_str), 1).first() {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => "add that table, or remove its name from `edits`".to_owned(),
-        };
-        Err(with_hint(
+        Err(with_guess(
             format!("there is no table `[edits.{unknown}]`"),
-            hint,
+            did_you_mean(unknown, shared.keys().map(String::as_str)),
+            "add that table, or remove its name from `edits`",
         ))
     }
 
-    /// The shared edits and this table's own as one: lists add up, and a later value wins.
-    pub fn merged(&self, shared: &BTreeMap<String, Edits>) -> Edits {
-        let mut all = Edits::default();
+    /// The shared edits and this table's own as one, and the GPUs to keep code for. Lists add up, and a later value wins.
+    pub fn merged(&self, shared: &BTreeMap<String, Edits>) -> (elf::Edits, Vec<Gfx>) {
+        let (mut all, mut gpus) = (elf::Edits::default(), Vec::new());
         for edits in self
             .edits
             .iter()
@@ -249,9 +252,11 @@ impl Patchelf {
             all.remove_rpath.extend(edits.remove_rpath);
             all.rename_dynamic_symbols
                 .extend(edits.rename_dynamic_symbols);
+            all.clear_execstack |= edits.clear_execstack;
             all.strict |= edits.strict;
+            gpus.extend(edits.gfx);
         }
-        all
+        (all, gpus)
     }
 }
 

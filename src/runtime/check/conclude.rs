@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::checker::Checker;
+use super::options::Options;
+use super::requirements;
 use super::verdict::{Allowed, Finding, Kind, Library, Verdict};
-use super::{Checker, Options, requirements};
 use crate::model::allow::Allowance;
 use crate::runtime::host::{Age, Series};
 

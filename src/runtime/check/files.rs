@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::loader::Process;
+use super::checker::Checker;
 use super::requirements::Requirement;
-use super::search::Escape;
-use super::tree::{File, Id};
+use super::setting::Setting;
 use super::verdict::{Finding, Kind};
-use super::{Checker, Setting};
 use crate::elf::Cpu;
 use crate::model::ceiling::Version;
 use crate::path::base_name;
 use crate::runtime::host::Age;
+use crate::runtime::loader::file::Escape;
+use crate::runtime::loader::file::File;
+use crate::runtime::loader::process::Process;
+use crate::runtime::loader::tree::Id;
 
 /// glibc keeps 1,664 bytes of each thread's fixed block for libraries that are opened later.
 /// Rounding adds up to 63, depending on the program.

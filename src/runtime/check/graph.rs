@@ -7,12 +7,12 @@ use crate::report::size;
 use crate::runtime::host::is_system_library;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
-pub enum Graph {
+pub enum GraphFormat {
     Mermaid,
     Dot,
 }
 
-impl Graph {
+impl GraphFormat {
     fn node(self, number: usize, name: &str, note: &str) -> String {
         let escape = |c: char| match self {
             _ if c.is_alphanumeric() || "/._+- ".contains(c) => c.to_string(),
@@ -45,7 +45,7 @@ const MISSING: &str = "missing";
 
 impl Verdict {
     /// Leaves out the host's glibc, libstdc++ and libgcc, which nearly every file needs.
-    pub fn graph(&self, format: Graph) -> String {
+    pub fn graph(&self, format: GraphFormat) -> String {
         let mut numbers = BTreeMap::new();
         let (mut nodes, mut edges) = (String::new(), String::new());
         let mut number = |is_file: bool, name: &str, note: &str| {
@@ -72,8 +72,8 @@ impl Verdict {
             }
         }
         match format {
-            Graph::Mermaid => format!("flowchart LR\n{nodes}{edges}"),
-            Graph::Dot => {
+            GraphFormat::Mermaid => format!("flowchart LR\n{nodes}{edges}"),
+            GraphFormat::Dot => {
                 format!("digraph bundle {{\n  rankdir=LR;\n  node [shape=box];\n{nodes}{edges}}}\n")
             }
         }

@@ -1,7 +1,7 @@
 //! Headers that a library's kernels include when it compiles them at run time.
 
-use super::Checker;
-use super::kernels::{is_real, way_to};
+use super::checker::Checker;
+use super::data::{is_real, way_to};
 use super::verdict::{Finding, Kind};
 
 impl Checker<'_> {

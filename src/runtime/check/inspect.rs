@@ -1,4 +1,4 @@
-//! What one file is: a library, a program, the ruin of one, or nothing that the loader loads.
+//! What one file is: a library, a program, a damaged one, or nothing that the loader loads.
 
 use std::fs;
 use std::io::Read;
@@ -6,11 +6,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::elf::{Cpu, Identity, Image, Loadable};
+use crate::elf::{Class, Cpu, Identity, Image, Loadable};
 use crate::report::Problem;
-
-/// How much of a file's start is looked at to tell what it is.
-const START: u64 = 2048;
+use crate::runtime::layout;
 
 pub(super) enum Inspection {
     Loadable {
@@ -31,53 +29,38 @@ pub(super) enum Inspection {
     Other,
 }
 
-/// Whether a name ends as a library's does. `ld.so.8` is a manual page, and `libz.so.1-gdb.py` a script.
-pub(super) fn is_library_name(name: &str) -> bool {
-    let is_number = |text: &str| {
-        text.bytes()
-            .all(|byte| byte.is_ascii_digit() || byte == b'.')
-    };
-    name.ends_with(".so")
-        || (name.starts_with("lib")
-            && name
-                .rsplit_once(".so.")
-                .is_some_and(|(_, version)| is_number(version)))
-}
-
 /// `names` are all that the file has in its folder.
 pub(super) fn inspect(path: &Path, names: &[&str]) -> Result<Inspection> {
     // Separate debug information keeps the headers of a file that it lacks the rest of.
     if names.iter().all(|name| name.ends_with(".debug")) {
         return Ok(Inspection::Other);
     }
-    let is_named_as_library = names.iter().any(|name| is_library_name(name));
-    let mut start = Vec::with_capacity(START as usize);
-    fs::File::open(path)?.take(START).read_to_end(&mut start)?;
+    let is_named_as_library = names.iter().any(|name| layout::is_loadable_name(name));
+    let mut start = Vec::new();
+    fs::File::open(path)?
+        .take(Class::START)
+        .read_to_end(&mut start)?;
     let misnamed = |reason: String| match is_named_as_library {
         true => Inspection::Misnamed(reason),
         false => Inspection::Other,
     };
-    let Some(identity) = Identity::of(&start) else {
-        return Ok(match ruin(&start) {
-            Some(reason) if is_named_as_library => {
-                Inspection::Broken(format!("{reason}; fetch or build the file again"))
-            }
-            _ if is_linker_script(&start) => Inspection::Other,
-            _ => misnamed("it is not an ELF file".to_owned()),
-        });
-    };
-    Ok(match identity.cpu() {
-        _ if identity.is_for_a_device() => Inspection::Device(identity),
-        _ if !identity.is_linked() => {
+    Ok(match Class::of(&start) {
+        Class::Linked(cpu) => read(path, cpu, is_named_as_library)
+            .unwrap_or_else(|error| Inspection::Broken(Problem::of(&error).one_line())),
+        Class::OtherElf(identity) if identity.is_for_a_device() => Inspection::Device(identity),
+        Class::OtherElf(identity) if !identity.is_linked() => {
             misnamed("it is an ELF file, but neither a library nor a program".to_owned())
         }
-        None if identity.is_for_a_host() => Inspection::OtherHost(identity),
-        None if is_named_as_library => misnamed(format!("it is built for {}", identity.target())),
-        None => Inspection::Device(identity),
-        Some(cpu) => read(path, cpu, is_named_as_library).unwrap_or_else(|error| {
-            let Problem { message, hint, .. } = Problem::of(&error);
-            Inspection::Broken(hint.map_or(message.clone(), |hint| format!("{message}; {hint}")))
-        }),
+        Class::OtherElf(identity) if identity.is_for_a_host() => Inspection::OtherHost(identity),
+        Class::OtherElf(identity) if is_named_as_library => {
+            misnamed(format!("it is built for {}", identity.target()))
+        }
+        Class::OtherElf(identity) => Inspection::Device(identity),
+        Class::Damaged(reason) if is_named_as_library => {
+            Inspection::Broken(format!("{reason}; fetch or build the file again"))
+        }
+        Class::LinkerScript => Inspection::Other,
+        _ => misnamed("it is not an ELF file".to_owned()),
     })
 }
 
@@ -110,28 +93,4 @@ fn read(path: &Path, cpu: Cpu, is_named_as_library: bool) -> Result<Inspection> 
         cpu,
         is_program,
     })
-}
-
-/// What a failed download or checkout leaves in a library's place.
-fn ruin(start: &[u8]) -> Option<&'static str> {
-    Some(match start {
-        [] => "it is empty",
-        _ if start.iter().all(|byte| *byte == 0) => "it begins with nothing but zeros",
-        _ if start.starts_with(b"version https://git-lfs.") => "it is a Git LFS pointer",
-        _ if start.starts_with(b"\x7fELF") => "it ends inside the ELF header",
-        _ => return None,
-    })
-}
-
-fn is_linker_script(start: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(start);
-    let has_command = |name: &str| {
-        text.split(name)
-            .skip(1)
-            .any(|rest| rest.trim_start().starts_with('('))
-    };
-    !start.contains(&0)
-        && ["INPUT", "GROUP", "OUTPUT_FORMAT"]
-            .into_iter()
-            .any(has_command)
 }

@@ -2,80 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use walkdir::WalkDir;
-
-use super::tree::{File, Id};
+use super::checker::Checker;
+use super::data::{reads, shown_folder};
+use super::setting::Setting;
 use super::verdict::{Finding, Kind};
-use super::{Checker, Setting};
 use crate::elf::Image;
-use crate::gpu;
+use crate::gpu::{self, Gfx};
 use crate::model::rules::Data;
 use crate::parallel;
 use crate::path::{base_name, join, parent, simplify};
 use crate::report::Problem;
+use crate::runtime::loader::file::File;
+use crate::runtime::loader::tree::Id;
 
-/// A folder that a library reads data from.
-pub(super) struct DataFolder {
-    /// As shown, with a final slash.
-    pub folder: String,
-    pub reader: Id,
-}
-
-/// The way from a library's folder to a path of its runtime.
-pub(super) fn way_to(path: &str) -> String {
-    (path.strip_prefix("lib/")).map_or_else(|| format!("../{path}"), str::to_owned)
-}
-
-fn shown_folder(rule: &Data, library: &File) -> String {
-    simplify(&join(parent(&library.path), &way_to(&rule.to))) + "/"
-}
-
-/// Whether a file is the library itself, and not a stub that only needs it.
-pub(super) fn is_real(library: &File) -> bool {
-    let numbered = format!("{}.so.", library.stem());
-    !(library.dependencies.iter()).any(|dependency| dependency.name.starts_with(&numbered))
-}
-
-fn reads(rule: &Data, library: &File) -> bool {
-    rule.by.iter().any(|stem| stem == library.stem()) && is_real(library)
-}
-
-fn serve(files: &[String], target: &str) -> bool {
-    files.iter().any(|path| gpu::serves(target, path))
-}
-
-impl Setting<'_> {
-    pub fn data_folders(&self) -> Vec<DataFolder> {
-        let mut folders = Vec::new();
-        for rule in &self.options.rules.data {
-            for (reader, library) in self.tree.files.iter().enumerate() {
-                if library.cpu == self.tree.cpu && reads(rule, library) {
-                    folders.push(DataFolder {
-                        folder: shown_folder(rule, library),
-                        reader,
-                    });
-                }
-            }
-        }
-        folders
-    }
-
-    /// The files in a library's data folder, by their paths below it.
-    fn data_files(&self, rule: &Data, library: &File) -> Vec<String> {
-        let folder = self
-            .tree
-            .folders
-            .on_disk(library.folder)
-            .join(way_to(&rule.to));
-        let files = WalkDir::new(&folder)
-            .follow_links(true)
-            .into_iter()
-            .flatten();
-        let files = files.filter(|file| file.file_type().is_file());
-        files
-            .filter_map(|file| Some(file.path().strip_prefix(&folder).ok()?.to_str()?.to_owned()))
-            .collect()
-    }
+fn serve(files: &[String], target: Gfx) -> bool {
+    files.iter().any(|path| target.is_served_by(path))
 }
 
 /// The kernels that are lacking, before it is settled which of them can be done without.
@@ -151,7 +92,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Returns each folder of packs that has none at all for a target, with that target.
-    fn check_packs(&self, files: &[Id], gaps: &mut Gaps) -> BTreeSet<(String, &'a str)> {
+    fn check_packs(&self, files: &[Id], gaps: &mut Gaps) -> BTreeSet<(String, Gfx)> {
         let setting = self.setting;
         let mut packless = BTreeSet::new();
         // Which packs a lone library reads is known only from its rule.
@@ -172,17 +113,17 @@ impl<'a> Checker<'a> {
                 .iter()
                 .filter_map(|path| base_name(path).split('_').next())
                 .collect();
-            for target in &setting.options.gpu_targets {
+            for &target in &setting.options.gpu_targets {
                 let gap = |what: &str| {
                     Finding::new(
                         Kind::MissingKernels,
                         folder.trim_end_matches('/'),
-                        target,
+                        target.name(),
                         format!("has no {what}kernels for {target} in {folder}"),
                     )
                 };
                 if !packs.is_empty() && !serve(&packs, target) {
-                    packless.insert((folder.clone(), target.as_str()));
+                    packless.insert((folder.clone(), target));
                     gaps.certain.push((
                         None,
                         gap("").supplied_by(setting.kernel_supplier(rule, target, &packs)),
@@ -192,7 +133,7 @@ impl<'a> Checker<'a> {
                 // Vendors build some families for few GPUs, and some compile what is missing.
                 let lacks = |family: &&&str| {
                     !packs.iter().any(|path| {
-                        base_name(path).starts_with(**family) && gpu::serves(target, path)
+                        base_name(path).starts_with(**family) && target.is_served_by(path)
                     })
                 };
                 gaps.doubtful.extend(
@@ -210,7 +151,7 @@ impl<'a> Checker<'a> {
         &self,
         id: Id,
         rule: &'a Data,
-        packless: &BTreeSet<(String, &str)>,
+        packless: &BTreeSet<(String, Gfx)>,
         gaps: &mut Gaps,
     ) {
         let (setting, library) = (self.setting, &self.setting.tree[id]);
@@ -223,20 +164,24 @@ impl<'a> Checker<'a> {
                     .as_ref()
                     .is_some_and(|start| base_name(path).starts_with(start))
             });
-            if !packs.is_empty() && !files.iter().any(|path| gpu::target_of(path).is_some()) {
+            if !packs.is_empty()
+                && !files
+                    .iter()
+                    .any(|path| gpu::targets_of(path).next().is_some())
+            {
                 (source, files) = (pack_rule, packs);
             }
         }
         let folder = shown_folder(source, library);
-        for target in setting
+        for &target in setting
             .options
             .gpu_targets
             .iter()
-            .filter(|target| !serve(&files, target))
+            .filter(|target| !serve(&files, **target))
         {
             if !packless.contains(&(folder.clone(), target)) {
                 let message = format!("has no kernels for {target} in {folder}");
-                let gap = Finding::new(Kind::MissingKernels, &library.path, target, message);
+                let gap = Finding::new(Kind::MissingKernels, &library.path, target.name(), message);
                 gaps.certain.push((
                     Some(id),
                     gap.supplied_by(setting.kernel_supplier(source, target, &files)),
@@ -250,7 +195,7 @@ impl<'a> Checker<'a> {
         &self,
         id: Id,
         packs: &[String],
-        packless: &BTreeSet<(String, &str)>,
+        packless: &BTreeSet<(String, Gfx)>,
         gaps: &mut Gaps,
     ) {
         let (setting, library) = (self.setting, &self.setting.tree[id]);
@@ -258,7 +203,7 @@ impl<'a> Checker<'a> {
             return;
         };
         let folder = setting.tree.folders.on_disk(library.folder);
-        for target in &setting.options.gpu_targets {
+        for &target in &setting.options.gpu_targets {
             let exists = |pack: &String| match base_name(pack).split_once(gpu::ANY_GPU) {
                 None => folder.join(pack).is_file(),
                 Some((start, _)) => {
@@ -269,21 +214,21 @@ impl<'a> Checker<'a> {
                         .flatten()
                         .flatten();
                     let mut names = files.filter_map(|file| file.file_name().into_string().ok());
-                    names.any(|name| name.starts_with(start) && gpu::serves(target, &name))
+                    names.any(|name| name.starts_with(start) && target.is_served_by(&name))
                 }
             };
             let shown = simplify(&join(
                 parent(&library.path),
-                &first.replace(gpu::ANY_GPU, target),
+                &first.replace(gpu::ANY_GPU, &target),
             ));
             let is_reported = packless.contains(&(format!("{}/", parent(&shown)), target))
                 || gaps
                     .certain
                     .iter()
-                    .any(|(other, gap)| *other == Some(id) && gap.need == *target);
+                    .any(|(other, gap)| *other == Some(id) && gap.need == target.name());
             if !is_reported && !packs.iter().any(exists) {
                 let message = format!("has no kernels for {target}, since {shown} is absent");
-                let gap = Finding::new(Kind::MissingKernels, &library.path, target, message);
+                let gap = Finding::new(Kind::MissingKernels, &library.path, target.name(), message);
                 let supplier = setting.kernel_supplier(rule, target, &[]);
                 let is_whole_folder_absent = setting.data_files(rule, library).is_empty();
                 gaps.certain.push((
@@ -297,7 +242,7 @@ impl<'a> Checker<'a> {
     fn check_embedded(
         &mut self,
         files: &[Id],
-        packless: &BTreeSet<(String, &str)>,
+        packless: &BTreeSet<(String, Gfx)>,
         gaps: &mut Gaps,
     ) {
         let Setting { tree, options, .. } = self.setting;
@@ -322,16 +267,19 @@ impl<'a> Checker<'a> {
             for target in options
                 .gpu_targets
                 .iter()
-                .filter(|target| !embedded.is_empty() && !gpu::can_load(target, &embedded))
+                .filter(|target| !embedded.is_empty() && !target.runs_any(&embedded))
             {
                 let list = Vec::from_iter(embedded.iter().map(String::as_str)).join(", ");
                 let mut gap = Finding::new(
                     Kind::MissingKernels,
                     &tree[id].path,
-                    target,
+                    target.name(),
                     format!("has no embedded code for {target}, only for {list}"),
                 );
-                match gpu::substitute(target).filter(|other| embedded.contains(*other)) {
+                match target
+                    .substitute()
+                    .filter(|other| embedded.contains(*other))
+                {
                     Some(other) => {
                         gap.message += &format!(
                             "; only some builds of the runtime load {other}'s in its place"

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::Setting;
-use super::loader::{Process, Scope, Target, Why};
 use super::requirements::Requirement;
-use super::tree::{File, Id};
+use super::setting::Setting;
 use super::verdict::{Finding, Kind, Need};
 use crate::elf::{VersionNeed, VersionOffer};
 use crate::runtime::host::{Age, BACKPORTED, LibraryId, Series};
+use crate::runtime::loader::file::File;
+use crate::runtime::loader::process::{Process, Resolution, Scope, Why};
+use crate::runtime::loader::tree::Id;
 
 #[derive(Default)]
 pub(super) struct Link {
@@ -39,6 +40,31 @@ pub(super) struct Linker<'p, 'a> {
     pub needed_of_unversioned: Vec<(VersionKey<'a>, Id)>,
 }
 
+/// The kind of finding, and words that follow the library's name.
+fn explain(why: &Why) -> (Kind, String) {
+    match why {
+        Why::Absent => (Kind::MissingLibrary, "which is absent".to_owned()),
+        Why::Unreachable(path) => (
+            Kind::UnreachableLibrary,
+            format!("but no search path leads to {path}"),
+        ),
+        Why::Misnamed(path) => (
+            Kind::MissingLibrary,
+            format!("but no file has that name; the nearest is {path}"),
+        ),
+        Why::Foreign(path, target) => (Kind::WrongCpu, format!("but {path} is built for {target}")),
+        Why::Unloadable(path) => (
+            Kind::Unreadable,
+            format!("but {path} is not a loadable library"),
+        ),
+        Why::SystemFoldersSkipped => (
+            Kind::UnreachableLibrary,
+            "but was linked with `-z nodefaultlib`, and so does not search the host's folders"
+                .to_owned(),
+        ),
+    }
+}
+
 impl<'a> Setting<'a> {
     pub fn link(&'a self, process: &Process<'a>, scope: &Scope<'a>, id: Id) -> Link {
         let mut linker = Linker {
@@ -61,7 +87,7 @@ impl<'a> Setting<'a> {
     }
 
     pub fn missing(&self, id: Id, verb: &str, name: &str, why: &Why) -> Finding {
-        let (kind, mut reason) = why.explain();
+        let (kind, mut reason) = explain(why);
         let supplier = self.supplier(name);
         if let (Kind::MissingLibrary, None, Some(package)) =
             (kind, supplier, self.stub_supplier(name))
@@ -79,11 +105,11 @@ impl<'a> Setting<'a> {
         .supplied_by(supplier)
     }
 
-    pub fn need(&self, name: &str, target: &Target, dlopen: bool) -> Need {
+    pub fn need(&self, name: &str, target: &Resolution, dlopen: bool) -> Need {
         Need {
             name: name.to_owned(),
             path: target.file().map(|id| self.tree[id].path.clone()),
-            host: matches!(target, Target::System(_) | Target::Host),
+            host: matches!(target, Resolution::System(_) | Resolution::Host),
             dlopen,
         }
     }
@@ -94,11 +120,11 @@ impl<'a> Linker<'_, 'a> {
         for (name, target) in self.process.needs(self.id) {
             self.link.needs.push(self.setting.need(name, target, false));
             match target {
-                Target::Missing(why) => self
+                Resolution::Missing(why) => self
                     .link
                     .findings
                     .push(self.setting.missing(self.id, "needs", name, why)),
-                Target::System(library) => self.require_library(*library),
+                Resolution::System(library) => self.require_library(*library),
                 _ => {}
             }
         }
@@ -134,13 +160,14 @@ impl<'a> Linker<'_, 'a> {
 
     fn check_version(&mut self, need: VersionNeed<'a>) {
         let library = String::from_utf8_lossy(need.library);
-        let is_missing = |(name, target): &(&str, Target)| *name == library && target.is_missing();
+        let is_missing =
+            |(name, target): &(&str, Resolution)| *name == library && target.is_missing();
         let key = (need.library, need.name);
         if self.process.needs(self.id).iter().any(is_missing) {
             return self.skipped.push(key);
         }
         let cause = match self.process.requested.get(&*library) {
-            Some(Target::File(provider)) => {
+            Some(Resolution::File(provider)) => {
                 match self.setting.tree[*provider].loadable.offer(&need) {
                     VersionOffer::Defined => return,
                     VersionOffer::Undefined if need.is_weak => return,
@@ -160,7 +187,7 @@ impl<'a> Linker<'_, 'a> {
                     }
                 }
             }
-            Some(Target::System(library)) => match self.check_system_version(*library, need) {
+            Some(Resolution::System(library)) => match self.check_system_version(*library, need) {
                 true => return,
                 false => "which no release of that library defines",
             },

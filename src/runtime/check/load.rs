@@ -8,24 +8,15 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::link::Link;
-use super::loader::{Process, Scope, Target};
-use super::tree::{Id, Tree};
+use super::checker::{Checker, Standalone};
+use super::setting::Setting;
 use super::verdict::{Finding, Kind};
-use super::{Checker, Setting};
 use crate::path::base_name;
+use crate::runtime::loader::process::{Process, Resolution, Scope};
+use crate::runtime::loader::tree::{Id, Tree};
 
 /// The level of x86-64 that every CPU has.
 const BASELINE: u32 = 1;
-
-/// A library whose link is the same in every process that opens it.
-pub(super) struct Standalone {
-    /// `None` once it is recorded.
-    link: Option<Link>,
-    dependencies: Vec<Id>,
-    /// Every file that it leads to stands alone too.
-    is_closed: bool,
-}
 
 /// The files that a file may get for its dependencies, going by their names alone.
 fn named_by(tree: &Tree, id: Id) -> impl Iterator<Item = Id> {
@@ -59,7 +50,7 @@ fn users_first(tree: &Tree) -> Vec<Id> {
 
 impl Setting<'_> {
     /// Whether no process could get anything else for this name.
-    fn is_only_answer(&self, name: &str, target: &Target) -> bool {
+    fn is_only_answer(&self, name: &str, target: &Resolution) -> bool {
         let (holders, namesakes) = (self.tree.holders(name), self.tree.with_soname(name));
         match target.file() {
             Some(id) => {
@@ -125,7 +116,7 @@ impl<'a> Checker<'a> {
     fn find_standalone(&mut self, files: &[Id]) {
         let setting = self.setting;
         for &id in files.iter().filter(|id| !setting.tree[**id].is_program) {
-            let mut process = Process::new(setting, id, BASELINE);
+            let mut process = Process::new(setting.machine(), id, BASELINE);
             let scope = process.open_shallow(id);
             let link = setting.link(&process, &scope, id);
             let mut answers = (process
@@ -200,7 +191,7 @@ impl<'a> Checker<'a> {
     /// Starts a program or opens a library, and then opens what its files are known to open.
     fn run(&mut self, root: Id, cpu_level: u32) {
         let setting = self.setting;
-        let mut process = Process::new(setting, root, cpu_level);
+        let mut process = Process::new(setting.machine(), root, cpu_level);
         let mut pending: Vec<Id> = [root].into_iter().chain(self.plugin_host(root)).collect();
         let (mut opened, mut static_tls) = (HashSet::new(), BTreeSet::new());
         while let Some(next) = pending.pop() {
@@ -241,14 +232,14 @@ impl<'a> Checker<'a> {
         if refusal.is_some() || self.standalone.contains_key(&id) {
             return refusal;
         }
-        let mut process = Process::new(setting, id, BASELINE);
+        let mut process = Process::new(setting.machine(), id, BASELINE);
         let scope = process.open_shallow(id);
         let lacks_a_library = scope.lacks_a_library;
         let fault = first_fault(&process, scope)?;
         if lacks_a_library {
             return Some(fault);
         }
-        let mut process = Process::new(setting, id, BASELINE);
+        let mut process = Process::new(setting.machine(), id, BASELINE);
         let (scope, _) = process.open(id);
         first_fault(&process, scope)
     }

@@ -1,8 +1,8 @@
 //! Plugins that need a library which only some hosts have, and which the rest do without.
 
 use super::link::Linker;
-use super::loader::Target;
 use super::verdict::{Finding, Kind};
+use crate::runtime::loader::process::Resolution;
 
 impl Linker<'_, '_> {
     /// Gives a hint for each library that the file takes from the host only if the host has it.
@@ -10,7 +10,7 @@ impl Linker<'_, '_> {
         let options = self.setting.options;
         for rule in options.rules.optional_host_of(self.file.stem()) {
             let is_from_host =
-                (self.process.needs(self.id)).contains(&(rule.library.as_str(), Target::Host));
+                (self.process.needs(self.id)).contains(&(rule.library.as_str(), Resolution::Host));
             if !is_from_host || options.host.supplies(&rule.library) {
                 continue;
             }

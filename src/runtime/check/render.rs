@@ -8,15 +8,11 @@ use anyhow::{Result, ensure};
 use super::verdict::{Finding, Kind, Verdict};
 use crate::report::{note, size, with_hint};
 use crate::runtime::host::is_system_library;
-use crate::text::quoted;
+use crate::text::{count, quoted};
 
 /// A library that is the wrong one can lack thousands.
 const SYMBOLS_SHOWN: usize = 10;
 const FILES_SHOWN: usize = 40;
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 /// A name from a file must not pass for a line of the report.
 fn write_line(out: &mut impl Write, line: &str) -> fmt::Result {

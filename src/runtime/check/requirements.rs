@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
-use super::Options;
-use super::verdict::Finding;
+use super::options::Options;
+use super::verdict::{Finding, HostNeeds};
 use crate::model::ceiling::Version;
 use crate::runtime::host::{Age, Series};
 
@@ -15,19 +13,6 @@ pub(super) struct Requirement {
     pub age: Age,
     /// The finding if the host may be older, less the end of its message.
     pub finding: Finding,
-}
-
-/// What the host must have.
-#[derive(Default, Serialize)]
-pub(super) struct HostNeeds {
-    pub glibc: Option<Version>,
-    pub glibcxx: Option<Version>,
-    pub cxxabi: Option<Version>,
-    /// The newest `GCC_` version of libgcc.
-    pub libgcc: Option<Version>,
-    pub libraries: BTreeSet<String>,
-    /// Some file calls the interpreter that imports it.
-    pub python: bool,
 }
 
 impl HostNeeds {

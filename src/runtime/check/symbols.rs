@@ -1,18 +1,13 @@
 //! Binds a file's imports, as the loader does under `LD_BIND_NOW`.
 
 use super::link::Linker;
-use super::loader::Target;
-use super::tree::Id;
 use super::verdict::{Finding, Kind};
 use crate::elf::{Export, Import, VersionNeed};
 use crate::runtime::host::{Age, Definition};
+use crate::runtime::loader::process::Resolution;
+use crate::runtime::loader::process::is_python;
+use crate::runtime::loader::tree::Id;
 use crate::text::quoted;
-
-/// Whether a name belongs to Python's C interface, which extension modules leave undefined.
-pub(super) fn is_python(symbol: &[u8]) -> bool {
-    let rest = symbol.strip_prefix(b"_Py").or(symbol.strip_prefix(b"Py"));
-    matches!(rest, Some([b'A'..=b'Z' | b'_', ..]))
-}
 
 impl<'a> Linker<'_, 'a> {
     pub(super) fn check_symbols(&mut self) {
@@ -208,7 +203,7 @@ impl<'a> Linker<'_, 'a> {
                 let library = String::from_utf8_lossy(version.library);
                 if !matches!(
                     self.process.requested.get(&*library),
-                    Some(Target::System(_))
+                    Some(Resolution::System(_))
                 ) {
                     supplier = self.setting.supplier(&library);
                 }

@@ -1,10 +1,12 @@
 //! The result of a check. Its fields are the keys of `check --json`.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use super::requirements::HostNeeds;
 use crate::elf::Cpu;
 pub(super) use crate::model::allow::FindingKind as Kind;
+use crate::model::ceiling::Version;
 
 #[derive(Serialize)]
 pub struct Verdict {
@@ -76,4 +78,17 @@ pub(super) struct Need {
     pub path: Option<String>,
     pub host: bool,
     pub dlopen: bool,
+}
+
+/// What the host must have.
+#[derive(Default, Serialize)]
+pub(super) struct HostNeeds {
+    pub glibc: Option<Version>,
+    pub glibcxx: Option<Version>,
+    pub cxxabi: Option<Version>,
+    /// The newest `GCC_` version of libgcc.
+    pub libgcc: Option<Version>,
+    pub libraries: BTreeSet<String>,
+    /// Some file calls the interpreter that imports it.
+    pub python: bool,
 }

@@ -1,22 +1,23 @@
 //! Reads a [`Tree`] from the disk.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Options;
 use super::inspect::{Inspection, inspect};
-use super::search::{Folder, SearchPath};
-use super::tree::{Candidate, File, Inode, Tree};
+use super::options::Options;
 use super::verdict::{Finding, Kind};
 use crate::elf::{Cpu, Image};
 use crate::limits;
 use crate::parallel;
 use crate::report::with_hint;
 use crate::runtime::layout;
+use crate::runtime::loader::file::{File, Inode};
+use crate::runtime::loader::file::{Folder, SearchPath};
+use crate::runtime::loader::tree::{Candidate, Tree};
 
 /// A regular file in one folder, with all its names there.
 struct Listed {
@@ -27,7 +28,15 @@ struct Listed {
     is_subject: bool,
 }
 
+/// What is wrong before anything is loaded.
+#[derive(Default)]
+pub(super) struct Faults {
+    pub findings: BTreeSet<Finding>,
+    pub hints: BTreeSet<Finding>,
+}
+
 struct Walk {
+    faults: Faults,
     tree: Tree,
     /// The real path of the folder under check.
     root: Option<PathBuf>,
@@ -43,8 +52,9 @@ struct Walk {
 }
 
 /// Reads a folder, or one file and the folders that its search path leads to.
-pub(super) fn read(path: &Path, options: &Options) -> Result<Tree> {
+pub(super) fn read(path: &Path, options: &Options) -> Result<(Tree, Faults)> {
     let mut walk = Walk {
+        faults: Faults::default(),
         tree: Tree::empty(!path.metadata()?.is_dir()),
         root: None,
         pending: Vec::new(),
@@ -124,7 +134,7 @@ impl Walk {
                     let target = target.with_context(|| format!("cannot read {shown}"))?;
                     let target = target.to_string_lossy();
                     let message = format!("is a link to `{target}`, which leads nowhere");
-                    (self.tree.findings).push(Finding::new(
+                    self.faults.findings.insert(Finding::new(
                         Kind::DanglingLink,
                         &shown,
                         &target,
@@ -229,7 +239,9 @@ impl Walk {
             other => {
                 match &other {
                     _ if !listed.is_subject => {}
-                    Inspection::Broken(reason) => self.tree.findings.push(unreadable(reason)),
+                    Inspection::Broken(reason) => {
+                        drop(self.faults.findings.insert(unreadable(reason)))
+                    }
                     Inspection::Misnamed(reason) => {
                         self.misnamed.push((listed.folder, unreadable(reason)))
                     }
@@ -290,7 +302,7 @@ impl Walk {
         })))
     }
 
-    fn finish(mut self, options: &Options) -> Tree {
+    fn finish(mut self, options: &Options) -> (Tree, Faults) {
         let tree = &mut self.tree;
         let mut counts: HashMap<Inode, usize> = HashMap::new();
         for file in &tree.files {
@@ -317,8 +329,9 @@ impl Walk {
             .filter(|(_, target)| target != cpu.name())
         {
             let message = format!("is built for {target}, not {}", cpu.name());
-            tree.findings
-                .push(Finding::new(Kind::WrongCpu, path, cpu.name(), message));
+            self.faults
+                .findings
+                .insert(Finding::new(Kind::WrongCpu, path, cpu.name(), message));
         }
         tree.cpu = cpu;
         // Such a file was meant to be a library, unless it lies among data or debug information.
@@ -327,11 +340,11 @@ impl Walk {
             let is_data = layout::data_root(&options.rules, &finding.file).is_some()
                 || finding.file.split('/').any(|name| name.ends_with("debug"));
             match with_libraries.contains(&folder) || !is_data {
-                true => tree.findings.push(finding),
-                false => tree.hints.push(finding),
-            }
+                true => self.faults.findings.insert(finding),
+                false => self.faults.hints.insert(finding),
+            };
         }
-        self.tree
+        (self.tree, self.faults)
     }
 }
 

@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 
-use super::catalog::{Catalog, PackagePath};
-use super::cycles::Graph;
+use super::cycles::Edges;
 use super::layout;
+use super::{Catalog, PackagePath};
+use crate::elf::origin;
 use crate::elf::{Edits, Redirect, Replaces, Stub};
+use crate::graph;
+use crate::model::contents::unversioned;
 use crate::model::contents::{Demands, Library, stem};
 use crate::model::rules::Data;
 use crate::model::{Arch, Artifact, Contents, Kind};
 use crate::path::{base_name, below, join, parent};
+use crate::text::string_type;
 
 mod environment;
 mod roots;
@@ -68,34 +72,34 @@ impl<'a> Part<'a> {
 
 struct Node<'a> {
     part: Part<'a>,
-    needs: Vec<String>,
+    needs: Vec<PartKey>,
 }
 
-/// A part's key is its path, followed for the data of one package by that package's name.
+string_type! {
+    /// What names a part: its path, followed for the data of one package by that package's name.
+    PartKey
+}
+
 pub struct Plan<'a> {
     pub catalog: Catalog<'a>,
     machine: u16,
-    nodes: BTreeMap<String, Node<'a>>,
+    nodes: BTreeMap<PartKey, Node<'a>>,
     /// The keys of each package's data.
-    data_of: BTreeMap<&'a str, Vec<String>>,
+    data_of: BTreeMap<&'a str, Vec<PartKey>>,
     /// The keys of the programs in `bin/`.
-    pub programs: BTreeSet<String>,
+    pub programs: BTreeSet<PartKey>,
 }
 
 /// A library's path, and so its key.
-pub fn in_lib(name: &str) -> String {
-    format!("lib/{name}")
+pub fn in_lib(name: &str) -> PartKey {
+    PartKey(format!("lib/{name}"))
 }
 
 /// The search path that leads from a file in the bundle to its own folder and to `lib/`.
 fn rpath(path: &str) -> String {
-    match parent(path) {
-        "lib" => "$ORIGIN".to_owned(),
-        folder => format!(
-            "$ORIGIN:$ORIGIN/{}lib",
-            "../".repeat(folder.split('/').count())
-        ),
-    }
+    let mut entries = vec![origin::OWN_FOLDER.to_owned(), origin::entry(path, "lib")];
+    entries.dedup();
+    entries.join(":")
 }
 
 /// The stub that redirects a data file: its soname, and the function that replaces `fopen`.
@@ -140,7 +144,7 @@ impl<'a> Plan<'a> {
     }
 
     fn add_stub(&mut self, soname: String, needed: Vec<String>, redirect: Option<Redirect>) {
-        let (path, rpath) = (in_lib(&soname), "$ORIGIN".to_owned());
+        let (path, rpath) = (in_lib(&soname), origin::OWN_FOLDER.to_owned());
         let stub = Stub {
             machine: self.machine,
             soname,
@@ -149,7 +153,7 @@ impl<'a> Plan<'a> {
             redirect,
         };
         let part = Part::Stub {
-            path: path.clone(),
+            path: path.to_string(),
             stub,
         };
         self.nodes.insert(
@@ -163,9 +167,9 @@ impl<'a> Plan<'a> {
 
     /// A stub, unlike a link, still leads to the one real library after `cp -L`.
     fn add_unversioned_name(&mut self, soname: &str) {
-        let name = format!("{}.so", stem(soname));
+        let name = unversioned(soname);
         if name != soname
-            && self.catalog.resolve(&name) == Some(soname)
+            && self.catalog.libraries.resolve(&name) == Some(soname)
             && let Some(library) = self.nodes.get_mut(&in_lib(soname))
         {
             library.needs.push(in_lib(&name));
@@ -174,7 +178,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Adds one rule's data. Returns each folder of it: its key, the rule, its package and its path there.
-    fn add_data(&mut self, rule: &'a Data) -> Vec<(String, &'a Data, &'a str, &'a str)> {
+    fn add_data(&mut self, rule: &'a Data) -> Vec<(PartKey, &'a Data, &'a str, &'a str)> {
         let mut roots = Vec::new();
         for (&package, &(_, contents)) in &self.catalog.packages {
             for root in &contents.data {
@@ -202,8 +206,8 @@ impl<'a> Plan<'a> {
         let mut found = Vec::new();
         for (_, source, root) in roots {
             let key = match rule.by.is_empty() {
-                true => format!("{}/{}", rule.to, source.package),
-                false => rule.to.clone(),
+                true => PartKey(format!("{}/{}", rule.to, source.package)),
+                false => PartKey(rule.to.clone()),
             };
             self.data_of
                 .entry(source.package)
@@ -231,7 +235,7 @@ impl<'a> Plan<'a> {
         let (contents, mut paths) = (self.catalog.packages[package].1, Vec::new());
         let place = |catalog: &Catalog<'a>, file: &'a str| {
             Some((
-                join(&rule.to, below(root, file)?),
+                PartKey(join(&rule.to, below(root, file)?)),
                 catalog.source(package, file)?,
             ))
         };
@@ -257,11 +261,11 @@ impl<'a> Plan<'a> {
         }) = self.nodes.get_mut(key)
         {
             needs.extend_from_slice(&paths);
-            linked.append(&mut paths);
+            linked.extend(paths.into_iter().map(|path| path.0));
         }
     }
 
-    fn add_library(&mut self, path: String, sources: Vec<PackagePath<'a>>, library: &'a Library) {
+    fn add_library(&mut self, path: PartKey, sources: Vec<PackagePath<'a>>, library: &'a Library) {
         // A root's libraries are all in the whole runtime. These edges keep them together in a part of it.
         let is_root = self.catalog.wanted.contains(sources[0].package);
         let own = if is_root && !library.opens.is_empty() {
@@ -276,9 +280,12 @@ impl<'a> Plan<'a> {
             &library.needed,
             &library.demands,
         );
-        let opened = own
-            .into_iter()
-            .filter(|soname| library.opens.iter().any(|opened| opened == soname));
+        let opened = own.into_iter().filter(|soname| {
+            library
+                .opens
+                .iter()
+                .any(|opened| opened.as_str() == *soname)
+        });
         self.nodes
             .entry(path)
             .and_modify(|node| node.needs.extend(opened.map(in_lib)));
@@ -286,7 +293,7 @@ impl<'a> Plan<'a> {
 
     fn add_linked(
         &mut self,
-        path: String,
+        path: PartKey,
         sources: Vec<PackagePath<'a>>,
         name: &str,
         needed: &[String],
@@ -294,7 +301,9 @@ impl<'a> Plan<'a> {
     ) {
         let mut search = vec![rpath(&path)];
         for rule in self.catalog.rules.optional_host_of(name) {
-            if needed.contains(&rule.library) && self.catalog.resolve(&rule.library).is_none() {
+            if needed.contains(&rule.library)
+                && self.catalog.libraries.resolve(&rule.library).is_none()
+            {
                 search.extend_from_slice(&rule.folders);
             }
         }
@@ -310,7 +319,12 @@ impl<'a> Plan<'a> {
         };
         let mut needs = self.needs_of(name, needed);
         for name in needed {
-            if let Some(soname) = self.catalog.resolve(name).filter(|soname| soname != name) {
+            if let Some(soname) = self
+                .catalog
+                .libraries
+                .resolve(name)
+                .filter(|soname| soname != name)
+            {
                 edits.replace_needed.insert(name.clone(), soname.to_owned());
             }
         }
@@ -319,18 +333,18 @@ impl<'a> Plan<'a> {
             .rules
             .data
             .iter()
-            .filter(|rule| rule.redirect && needs.contains(&rule.to));
+            .filter(|rule| rule.redirect && needs.iter().any(|need| **need == rule.to));
         for (soname, symbol) in Vec::from_iter(redirected.map(redirector)) {
             needs.push(in_lib(&soname));
             edits.add_needed.push(soname);
             edits
-                .rename_symbols
+                .rename_dynamic_symbols
                 .extend(REDIRECTED_SYMBOLS.map(|old| (old.into(), symbol.clone())));
         }
         needs.extend(self.family_data(sources[0].package));
         let part = Part::Linked {
             demands,
-            path: path.clone(),
+            path: path.to_string(),
             sources,
             edits,
         };
@@ -359,7 +373,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The data that names no reader, from this package and those that have data for it.
-    fn family_data(&self, package: &str) -> Vec<String> {
+    fn family_data(&self, package: &str) -> Vec<PartKey> {
         let related = (self.data_of.iter())
             .filter(|(owner, _)| **owner == package || self.has_data_for(owner, package));
         let keys = related.flat_map(|(owner, keys)| keys.iter().map(move |key| (owner, key)));
@@ -375,42 +389,33 @@ impl<'a> Plan<'a> {
     }
 
     /// The keys that a library needs, whether it is one of the lock's or a user's.
-    pub fn needs_of(&self, soname: &str, needed: &[String]) -> Vec<String> {
-        let linked = needed.iter().filter_map(|name| self.catalog.resolve(name));
-        let opened = self
-            .catalog
-            .rules
-            .dlopen
+    pub fn needs_of(&self, soname: &str, needed: &[String]) -> Vec<PartKey> {
+        let linked = needed
             .iter()
-            .filter(|rule| rule.by == stem(soname));
-        let opened = opened
-            .flat_map(|rule| rule.needs.iter().chain(&rule.tries))
-            .flat_map(|pattern| self.catalog.with_stem(pattern));
+            .filter_map(|name| self.catalog.libraries.resolve(name));
+        let opened = self.catalog.rules.opened_by(soname);
+        let opened = opened.flat_map(|(pattern, _)| self.catalog.libraries.matching(pattern));
         let rules = self.catalog.rules;
         let data = rules.data.iter().map(|rule| (&rule.by, &rule.to));
         let headers = (rules.toolchain_headers.iter()).map(|rule| (&rule.by, &rule.to));
         let read = data.chain(headers).filter(|(by, to)| {
-            by.iter().any(|reader| reader == stem(soname)) && self.nodes.contains_key(*to)
+            by.iter().any(|reader| reader == stem(soname)) && self.nodes.contains_key(to.as_str())
         });
         linked
             .chain(opened)
             .map(in_lib)
-            .chain(read.map(|(_, to)| to.clone()))
+            .chain(read.map(|(_, to)| PartKey(to.clone())))
             .collect()
     }
 
     /// The keys that `start` leads to, without passing through those that are `present` already.
-    pub fn closure(&self, start: Vec<String>, present: &BTreeSet<String>) -> BTreeSet<String> {
-        let (mut pending, mut reached) = (Vec::from_iter(&start), BTreeSet::new());
-        while let Some(key) = pending.pop() {
-            if let Some(node) = self.nodes.get(key)
-                && !present.contains(key)
-                && reached.insert(key.clone())
-            {
-                pending.extend(&node.needs);
-            }
-        }
-        reached
+    pub fn closure(&self, start: Vec<PartKey>, present: &BTreeSet<PartKey>) -> BTreeSet<PartKey> {
+        let is_lacking = |key: &&PartKey| self.nodes.contains_key(*key) && !present.contains(*key);
+        let needs = |key: &&PartKey| self.nodes[*key].needs.iter().filter(is_lacking);
+        (graph::closure(start.iter().filter(is_lacking), needs)
+            .into_iter()
+            .cloned())
+        .collect()
     }
 
     pub fn parts(&self) -> impl Iterator<Item = (&str, &Part<'a>)> {
@@ -420,13 +425,13 @@ impl<'a> Plan<'a> {
     }
 
     /// Each key with the keys that it needs.
-    pub fn graph(&self) -> Graph<'_> {
+    pub fn graph(&self) -> Edges<'_> {
         let edges = self.nodes.iter().map(|(key, node)| {
             let needs = node
                 .needs
                 .iter()
                 .filter(|need| self.nodes.contains_key(*need));
-            (key.as_str(), needs.map(String::as_str).collect())
+            (key.as_str(), needs.map(|need| need.as_str()).collect())
         });
         edges.collect()
     }

@@ -2,22 +2,24 @@
 
 use anyhow::Result;
 
-use super::{Node, Part, Plan, in_lib};
+use super::{Node, Part, PartKey, Plan, in_lib};
 use crate::model::contents::Program;
 use crate::path::base_name;
-use crate::report::with_hint;
+use crate::report::{with_guess, with_hint};
 use crate::runtime::PackagePath;
 use crate::runtime::host::Host;
-use crate::text::{nearest, quoted};
+use crate::text::did_you_mean;
+
+const ADD_ITS_PACKAGE: &str = "add the package that has it to `packages`";
 
 impl<'a> Plan<'a> {
     /// The keys that the whole runtime starts from.
-    pub fn roots(&self) -> Result<Vec<String>> {
+    pub fn roots(&self) -> Result<Vec<PartKey>> {
         let mut keys = self.included()?;
         for &package in &self.catalog.wanted {
             self.refuse_damaged_library(package)?;
             let links = self.catalog.packages[package].1.links.values();
-            let linked = links.filter_map(|name| self.catalog.resolve(name));
+            let linked = links.filter_map(|name| self.catalog.libraries.resolve(name));
             let linked = linked.filter(|soname| !self.catalog.is_c_library_module(soname));
             keys.extend(
                 linked
@@ -31,20 +33,18 @@ impl<'a> Plan<'a> {
     }
 
     /// The keys of the libraries under `include`.
-    pub fn included(&self) -> Result<Vec<String>> {
+    pub fn included(&self) -> Result<Vec<PartKey>> {
         let key = |name: &String| {
             let found = self
                 .catalog
+                .libraries
                 .resolve(name)
-                .or_else(|| self.catalog.resolve(&format!("{name}.so")));
+                .or_else(|| self.catalog.libraries.resolve(&format!("{name}.so")));
             found.map(in_lib).ok_or_else(|| {
-                let near = nearest(name, self.catalog.libraries.keys().copied(), 3);
-                with_hint(
+                with_guess(
                     format!("`[runtime]` includes `{name}`, which no locked package has"),
-                    match near.is_empty() {
-                        true => "add the package that has it to `packages`".to_owned(),
-                        false => format!("the nearest libraries are {}", quoted(near)),
-                    },
+                    did_you_mean(name, self.catalog.libraries.keys().copied()),
+                    ADD_ITS_PACKAGE,
                 )
             })
         };
@@ -99,22 +99,20 @@ impl<'a> Plan<'a> {
                 false => commands.retain(|(name, ..)| *name == wanted),
             }
             if commands.is_empty() {
-                let hint = match nearest(&wanted, names, 3) {
-                    _ if self.catalog.packages.contains_key(&*wanted) => {
-                        "that package has none in a `bin` folder; scripts do not count".to_owned()
-                    }
-                    near if near.is_empty() => {
-                        "add the package that has it to `packages`".to_owned()
-                    }
-                    near => format!("did you mean {}?", quoted(near)),
-                };
-                return Err(with_hint(
-                    format!("`programs` under `[runtime]` has `{wanted}`, which names no program"),
-                    hint,
+                let message =
+                    format!("`programs` under `[runtime]` has `{wanted}`, which names no program");
+                if self.catalog.packages.contains_key(&*wanted) {
+                    let hint = "that package has none in a `bin` folder; scripts do not count";
+                    return Err(with_hint(message, hint));
+                }
+                return Err(with_guess(
+                    message,
+                    did_you_mean(&wanted, names),
+                    ADD_ITS_PACKAGE,
                 ));
             }
             for (name, source, program) in commands {
-                let path = format!("bin/{name}");
+                let path = PartKey(format!("bin/{name}"));
                 self.programs.insert(path.clone());
                 self.add_program(path, source, program);
             }
@@ -141,7 +139,7 @@ impl<'a> Plan<'a> {
 
     pub(super) fn add_program(
         &mut self,
-        path: String,
+        path: PartKey,
         source: PackagePath<'a>,
         program: &'a Program,
     ) {
@@ -151,7 +149,7 @@ impl<'a> Plan<'a> {
             }
             _ if program.needed.is_empty() => {
                 let part = Part::Static {
-                    path: path.clone(),
+                    path: path.to_string(),
                     sources: vec![source],
                 };
                 self.nodes.insert(

@@ -32,6 +32,7 @@ fn runtime(settings: Value, packages: &[Value]) -> anyhow::Result<Vec<String>> {
     Ok(keys
         .into_iter()
         .filter(|key| !key.ends_with(".so"))
+        .map(|key| key.0)
         .collect())
 }
 

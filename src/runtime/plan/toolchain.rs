@@ -11,7 +11,10 @@ impl<'a> Plan<'a> {
     /// packages that those need. One that is locked for another reason may be of another compiler.
     fn header_candidates(&self, rule: &ToolchainHeaders) -> (BTreeSet<&'a str>, BTreeSet<&'a str>) {
         let catalog = &self.catalog;
-        let readers = rule.by.iter().flat_map(|stem| catalog.with_stem(stem));
+        let readers = rule
+            .by
+            .iter()
+            .flat_map(|stem| catalog.libraries.with_stem(stem));
         let packages = readers.map(|soname| catalog.libraries[soname].sources[0].package);
         let of_readers: BTreeSet<&str> = packages
             .flat_map(|package| &catalog.packages[package].0.depends)
@@ -43,6 +46,7 @@ impl<'a> Plan<'a> {
                 .collect(),
         };
         let needs = Vec::new();
-        self.nodes.insert(rule.to.clone(), Node { part, needs });
+        self.nodes
+            .insert(rule.to.as_str().into(), Node { part, needs });
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
+use sha2::Sha256;
 
 use super::{Copies, Member};
 use crate::parallel;
@@ -46,17 +46,6 @@ fn refine(groups: Vec<Copies>, length: fn(u64) -> Option<u64>) -> Result<Vec<Cop
 }
 
 /// The hash of a member's first `length` bytes.
-fn digest(member: &Member, length: u64) -> io::Result<[u8; 32]> {
-    let file = File::open(&member.source)?.take(length);
-    let mut reader = BufReader::with_capacity(length.min(1 << 17) as usize, file);
-    let mut hasher = Sha256::new();
-    loop {
-        let bytes = reader.fill_buf()?;
-        if bytes.is_empty() {
-            return Ok(hasher.finalize().into());
-        }
-        hasher.update(bytes);
-        let count = bytes.len();
-        reader.consume(count);
-    }
+fn digest(member: &Member, length: u64) -> io::Result<String> {
+    Ok(crate::file::hash::<Sha256>(File::open(&member.source)?.take(length))?.0)
 }

@@ -6,8 +6,10 @@ use anyhow::Result;
 
 use super::therock::Name;
 use crate::apt::{Dependency, Relation, Version};
+use crate::dotted::dotted;
+use crate::gpu::Gfx;
 use crate::report::{self, with_hint};
-use crate::sdk::release::{self, Index, Selection, dotted};
+use crate::sdk::release::{self, Index, Selection};
 use crate::text;
 
 /// Replaces each family among the roots by its host package and the chosen device packages, keeps
@@ -15,7 +17,7 @@ use crate::text;
 pub fn select(
     index: &dyn Index,
     release: &[u32],
-    gfx: &[String],
+    gfx: &[Gfx],
     selection: &mut Selection,
 ) -> Result<()> {
     let families = Families::new(index, release, gfx)?;
@@ -68,7 +70,7 @@ struct Families<'a> {
     series: String,
     /// Each package of the series, with its versions that belong to the release, best first.
     builds: BTreeMap<&'a str, Vec<Version>>,
-    gfx: &'a [String],
+    gfx: &'a [Gfx],
 }
 
 fn target(name: &str) -> Option<&str> {
@@ -85,7 +87,7 @@ fn release_of(version: &Version) -> Vec<u32> {
 }
 
 impl<'a> Families<'a> {
-    fn new(index: &'a dyn Index, release: &[u32], gfx: &'a [String]) -> Result<Self> {
+    fn new(index: &'a dyn Index, release: &[u32], gfx: &'a [Gfx]) -> Result<Self> {
         let series = dotted(&release[..2]);
         let (mut builds, mut other_series, mut patches) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
@@ -127,7 +129,7 @@ impl<'a> Families<'a> {
             );
         }
         let targets: BTreeSet<&str> = builds.keys().filter_map(|name| target(name)).collect();
-        if let Some(absent) = gfx.iter().find(|gfx| !targets.contains(gfx.as_str())) {
+        if let Some(absent) = gfx.iter().find(|gfx| !targets.contains(gfx.name())) {
             return Err(with_hint(
                 format!("ROCm {series} has no packages for {absent}"),
                 format!("it has {}", text::quoted(targets)),
@@ -173,7 +175,8 @@ impl<'a> Families<'a> {
     }
 
     fn wants(&self, name: &str) -> bool {
-        self.gfx.is_empty() || target(name).is_none_or(|own| self.gfx.iter().any(|gfx| gfx == own))
+        self.gfx.is_empty()
+            || target(name).is_none_or(|own| self.gfx.iter().any(|gfx| gfx.name() == own))
     }
 
     /// The device packages that the release has for a family.

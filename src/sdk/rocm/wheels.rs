@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
+use crate::dotted::Dotted;
 use crate::report::with_hint;
-use crate::wheel::built_for::{BuiltFor, SdkVersion};
+use crate::wheel::built_for::BuiltFor;
 
 /// The version after `rocm` or `theRock` in a name. `rocm60` is 6.0, but `rocm10` is 10.
-fn version_in(text: &str) -> SdkVersion {
+fn version_in(text: &str) -> Dotted {
     let text = text.to_ascii_lowercase();
     let found = text
         .match_indices("rocm")
@@ -22,7 +23,7 @@ fn version_in(text: &str) -> SdkVersion {
             _ => numbers,
         }
     });
-    SdkVersion(versions.max_by_key(Vec::len).unwrap_or_default())
+    Dotted(versions.max_by_key(Vec::len).unwrap_or_default())
 }
 
 /// Asks for wheels of a ROCm version. The empty string stands for any.
@@ -31,7 +32,7 @@ pub fn built_for(text: &str) -> Result<BuiltFor> {
     let version = match parts.collect::<Result<Vec<u32>, _>>() {
         // `60` is how JAX's rule is asked for `jax_rocm60_plugin`.
         Ok(parts) if parts.len() == 1 => version_in(&format!("rocm{}", parts[0])),
-        Ok(parts) if parts.len() <= 3 => SdkVersion(parts),
+        Ok(parts) if parts.len() <= 3 => Dotted(parts),
         _ => {
             return Err(with_hint(
                 format!("`{text}` is not a ROCm version"),

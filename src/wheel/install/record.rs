@@ -45,9 +45,9 @@ pub struct Record(BTreeMap<String, Option<Digest>>);
 
 impl Record {
     pub fn parse(bytes: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+        let text = crate::text::decode_lossy(bytes).replace("\r\n", "\n");
         let mut hashes = BTreeMap::new();
-        for row in rows(text.trim_start_matches('\u{feff}')) {
+        for row in rows(&text) {
             if let [name, hash, ..] = &row[..]
                 && !hash.is_empty()
                 && !name.ends_with('/')

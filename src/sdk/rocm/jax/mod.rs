@@ -99,7 +99,7 @@ pub struct Found {
 }
 
 /// One run through the places that may hold a pair.
-pub struct Search<'a> {
+pub struct PairFinder<'a> {
     pub query: &'a Query,
     pub client: &'a Client,
     pub github: &'a Repository,
@@ -183,7 +183,7 @@ fn assets_in(dist: &Path) -> Result<Vec<Asset>> {
     Ok(assets)
 }
 
-impl Search<'_> {
+impl PairFinder<'_> {
     /// Looks in `dist`, and then among the `pins` if there are any, or else on GitHub.
     pub fn run(&mut self, dist: Option<&Path>, pins: &[Asset]) -> Result<Found> {
         let mut listing = String::new();

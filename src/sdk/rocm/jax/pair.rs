@@ -3,9 +3,10 @@
 use pep440_rs::Version;
 
 use super::Query;
+use crate::dotted::Dotted;
 use crate::model::Lock;
 use crate::report::with_hint;
-use crate::wheel::built_for::{BuiltFor, SdkVersion};
+use crate::wheel::built_for::BuiltFor;
 use crate::wheel::offer::{Chooser, Offer};
 use crate::wheel::tags::{self, Fit};
 use crate::wheel::version::{Likeness, likeness};
@@ -91,7 +92,7 @@ impl Chooser for PairChooser<'_> {
         &self.query.rocm
     }
 
-    fn choose(&self, offers: &[Offer]) -> Option<(Pair, SdkVersion)> {
+    fn choose(&self, offers: &[Offer]) -> Option<(Pair, Dotted)> {
         let usable = offers.iter().filter_map(|offer| self.candidate(offer).ok());
         let (plugins, pjrts): (Vec<_>, Vec<_>) = usable.partition(|c| c.role == "plugin");
         let pairs = plugins

@@ -1,0 +1,46 @@
+//! What stays the same throughout a check.
+
+use super::options::Options;
+use crate::model::Arch;
+use crate::runtime::Catalog;
+use crate::runtime::host::Table;
+use crate::runtime::loader::process::Machine;
+use crate::runtime::loader::tree::Tree;
+
+pub(super) struct Setting<'a> {
+    pub tree: &'a Tree,
+    pub options: &'a Options,
+    /// The host's glibc, libstdc++ and libgcc.
+    pub system: Table,
+    /// What the lock has for the files' CPU.
+    pub catalog: Option<Catalog<'a>>,
+}
+
+impl<'a> Setting<'a> {
+    pub fn new(tree: &'a Tree, options: &'a Options) -> Self {
+        let catalog = options.lock.as_ref().and_then(|lock| {
+            let arches = || lock.suppliers().map(|package| package.arch.as_str());
+            // An empty folder does not tell its CPU.
+            let any = arches()
+                .next()
+                .filter(|_| tree.files.is_empty() && options.cpu.is_none());
+            let arch = arches().find(|arch| Arch::named(arch).cpu == Some(tree.cpu));
+            Catalog::new(lock, arch.or(any)?, &options.rules)
+        });
+        Self {
+            tree,
+            options,
+            system: Table::new(tree.cpu),
+            catalog,
+        }
+    }
+
+    pub fn machine(&self) -> Machine<'_> {
+        Machine {
+            tree: self.tree,
+            system: &self.system,
+            host: &self.options.host,
+            rules: &self.options.rules,
+        }
+    }
+}
