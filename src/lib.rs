@@ -5,7 +5,7 @@
 
 // The modules are private, so the compiler generates no code for what a build does not call. Without
 // the feature `lock` that includes the few functions of shared types that only locking uses.
-#![cfg_attr(not(feature = "lock"), allow(dead_code))]
+#![cfg_attr(not(feature = "lock"), allow(dead_code, unused_imports))]
 
 mod cli;
 

@@ -1,8 +1,11 @@
 //! Apt's formats: versions, relations, release files and package indexes.
 
+#[cfg(feature = "lock")]
 pub mod index;
 pub mod relation;
+#[cfg(feature = "lock")]
 pub mod release;
+#[cfg(feature = "lock")]
 pub mod stanza;
 pub mod version;
 

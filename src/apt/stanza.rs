@@ -66,7 +66,7 @@ impl Field {
 /// The unparsed fields of a package with a valid name.
 #[derive(Debug, Clone)]
 pub struct Stanza {
-    /// Its place in its index.
+    /// The stanza's place in its index.
     pub number: u32,
     /// One line for each [`Field`].
     record: String,
@@ -126,10 +126,10 @@ impl Stanza {
         let mut all = Vec::new();
         for entry in self.entries(&[Field::PreDepends, Field::Depends]) {
             let alternatives = alternatives(entry)?;
-            let dependency = match alternatives.is_empty() {
-                // Nothing could meet it, and parsing it whole says why.
-                true => entry.parse()?,
-                false => Dependency { alternatives },
+            let dependency = if alternatives.is_empty() {
+                entry.parse()?
+            } else {
+                Dependency { alternatives }
             };
             all.extend(dependency.for_arch(arch));
         }
@@ -176,7 +176,7 @@ impl Stanza {
         }
     }
 
-    /// Its SHA-256, or failing that its SHA-512.
+    /// The stanza's SHA-256, or failing that its SHA-512.
     pub fn checksum(&self) -> Result<Checksum> {
         let (name, text, digits) = match (self.get(Field::Sha256), self.get(Field::Sha512)) {
             ("", "") => bail!("it has no SHA256 or SHA512, so it cannot be pinned"),

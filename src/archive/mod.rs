@@ -21,6 +21,7 @@ mod unpack;
 mod xz;
 pub(crate) mod zipped;
 
+#[cfg(feature = "lock")]
 pub use read::decompressed;
 pub use thin::{Thinner, unpack_thinned};
 

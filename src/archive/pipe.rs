@@ -183,9 +183,10 @@ impl Pipe<'_, '_> {
 
     fn start_parts(&mut self) -> io::Result<()> {
         // Work on a part that is then jumped over is wasted, so it gets only half the cores.
-        let width = match self.is_jumping {
-            true => self.width.min(self.cores / 2).max(1),
-            false => self.width,
+        let width = if self.is_jumping {
+            self.width.min(self.cores / 2).max(1)
+        } else {
+            self.width
         };
         while self.running.len() < width
             && let Some(part) = self.waiting.pop_front()

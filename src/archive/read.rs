@@ -25,9 +25,10 @@ pub(crate) trait Content: BufRead {
 
 impl Content for &mut dyn BufRead {
     fn skip(&mut self, count: u64) -> io::Result<()> {
-        match io::copy(&mut self.take(count), &mut io::sink())? == count {
-            true => Ok(()),
-            false => Err(cut_short()),
+        if io::copy(&mut self.take(count), &mut io::sink())? == count {
+            Ok(())
+        } else {
+            Err(cut_short())
         }
     }
 }

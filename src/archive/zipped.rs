@@ -79,9 +79,10 @@ impl Zip {
                 let part = Part {
                     size: None,
                     open: Box::new(move || {
-                        Ok(match deflated {
-                            true => Box::new(Checked(inflated(archive.by_index_raw(index)?))),
-                            false => Box::new(Checked(archive.by_index(index)?)),
+                        Ok(if deflated {
+                            Box::new(Checked(inflated(archive.by_index_raw(index)?)))
+                        } else {
+                            Box::new(Checked(archive.by_index(index)?))
                         })
                     }),
                 };

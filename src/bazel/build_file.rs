@@ -170,9 +170,10 @@ impl Target {
                         target.get(attr).cloned().unwrap_or(Value::None),
                     )
                 });
-                merged.attrs.push(match same && !pinned.contains(attr) {
-                    true => (attr, value.clone()),
-                    false => (attr, Value::Select(branches.collect(), no_match.to_owned())),
+                merged.attrs.push(if same && !pinned.contains(attr) {
+                    (attr, value.clone())
+                } else {
+                    (attr, Value::Select(branches.collect(), no_match.to_owned()))
                 });
             }
             merged

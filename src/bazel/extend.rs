@@ -1,7 +1,6 @@
 //! The bundle's build actions, other than editing one library.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 
 use std::path::{Path, PathBuf};
 
@@ -142,9 +141,7 @@ pub fn extend(request: Extend) -> Result<()> {
     let plan = Plan::new(catalog, &request.arch)?;
     let mut start = Vec::new();
     for src in &request.srcs {
-        let context = || format!("cannot read {}", src.display());
-        let mut file = File::open(src).with_context(context)?;
-        if let Some(linkage) = elf::scan(&mut file).with_context(context)? {
+        if let Some(linkage) = elf::scan_file(src)? {
             let name = src.to_string_lossy();
             let soname = linkage.soname.as_deref().unwrap_or(base_name(&name));
             start.extend(plan.needs_of(soname, &linkage.needed));

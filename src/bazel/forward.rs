@@ -11,7 +11,6 @@
 //! first or the last match. The first match is the library. The last would be a forwarder, so the
 //! second forwarder needs a third, which has that name too and lies beside the library.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -40,10 +39,8 @@ fn name(path: &Path) -> String {
 }
 
 pub fn run(request: Request) -> Result<()> {
-    let context = || format!("cannot read {}", request.library.display());
-    let mut file = File::open(&request.library).with_context(context)?;
-    let linkage = elf::scan(&mut file).with_context(context)?;
-    let machine = linkage.with_context(context)?.machine;
+    let linkage = elf::scan_file(&request.library)?;
+    let machine = linkage.context("the library is not an ELF file")?.machine;
 
     let (hub, soname) = (&request.hub, name(&request.library));
     let folder = name(request.second.parent().unwrap_or(Path::new("")));

@@ -25,14 +25,15 @@ pub fn walk(root: &Path) -> Result<impl Iterator<Item = Result<Result<DirEntry, 
     let steps = steps
         .sort_by(|a, b| a.file_name().cmp(b.file_name()))
         .into_iter();
-    Ok(steps
-        .zip(1..)
-        .map(move |(step, count)| match count > bound {
-            true => Err(limits::MEMBERS
+    Ok(steps.zip(1..).map(move |(step, count)| {
+        if count > bound {
+            Err(limits::MEMBERS
                 .exceeded(bound)
-                .context("cannot list the package's files")),
-            false => Ok(step),
-        }))
+                .context("cannot list the package's files"))
+        } else {
+            Ok(step)
+        }
+    }))
 }
 
 /// Every path that leads to a file. Dangling links are left out.
@@ -83,18 +84,20 @@ impl Listing {
     /// The files that a path or glob names, which may be none.
     pub fn search(&self, pattern: &str) -> Result<Vec<&str>> {
         let found = self.matching(normalise(pattern))?;
-        match found.is_empty() {
-            true => self.matching(&across_usr(normalise(pattern))),
-            false => Ok(found),
+        if found.is_empty() {
+            self.matching(&across_usr(normalise(pattern)))
+        } else {
+            Ok(found)
         }
     }
 
     /// Like [`Listing::search`], but naming nothing is an error.
     pub fn find(&self, pattern: &str) -> Result<Vec<&str>> {
         let found = self.search(pattern)?;
-        match found.is_empty() {
-            true => Err(self.not_found(normalise(pattern))),
-            false => Ok(found),
+        if found.is_empty() {
+            Err(self.not_found(normalise(pattern)))
+        } else {
+            Ok(found)
         }
     }
 
@@ -123,12 +126,11 @@ impl Listing {
             let names = nearest(base_name(path), files().map(base_name), 5);
             near.extend(files().filter(|file| names.contains(&base_name(file))));
         }
-        let lead = match near.is_empty() {
-            true => {
-                near.extend(files().map(parent).filter(|folder| !folder.is_empty()));
-                "check `strip_prefix`; the package's folders include"
-            }
-            false => "the nearest paths are",
+        let lead = if near.is_empty() {
+            near.extend(files().map(parent).filter(|folder| !folder.is_empty()));
+            "check `strip_prefix`; the package's folders include"
+        } else {
+            "the nearest paths are"
         };
         let mut seen = BTreeSet::new();
         near.retain(|path| seen.len() < 5 && seen.insert(*path));

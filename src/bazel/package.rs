@@ -59,10 +59,10 @@ fn filegroup<'a>(name: &str, files: impl IntoIterator<Item = &'a str>) -> Target
     Target::native("filegroup", name).attr("srcs", labels(files))
 }
 
+/// Old locks: the first scan listed no programs.
 fn is_linked_program(path: &str) -> Result<bool> {
     let is_executable = std::fs::metadata(path)?.permissions().mode() & 0o100 != 0;
-    Ok(is_executable
-        && crate::elf::scan(&mut std::fs::File::open(path)?)?.is_some_and(|file| file.is_program))
+    Ok(is_executable && crate::elf::scan_file(path.as_ref())?.is_some_and(|file| file.is_program))
 }
 
 struct Writer<'a> {

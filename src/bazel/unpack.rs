@@ -38,14 +38,15 @@ pub fn answer(request: Request) -> Result<Reply> {
         exclude: &request.excludes,
         keep: Some(&for_chosen_gpus),
     };
-    let unpacked = match request.prune {
-        true => archive::unpack_thinned(
+    let unpacked = if request.prune {
+        archive::unpack_thinned(
             &request.archive,
             root,
             &options,
             &mut gpu::Pruner::new(&request.gfx),
-        ),
-        false => archive::unpack(&request.archive, root, &options),
+        )
+    } else {
+        archive::unpack(&request.archive, root, &options)
     };
     let mut warnings = unpacked?.warnings;
     let changes = [
@@ -77,9 +78,12 @@ fn name_for_bazel(name: &str, is_file: bool) -> Option<String> {
         return Some(format!("{name}.upstream"));
     }
     let unnameable = |c: char| c == ':' || c == '\\' || c.is_control();
-    let escape = |c: char| match unnameable(c) {
-        true => format!("%{:02X}", u32::from(c)),
-        false => c.to_string(),
+    let escape = |c: char| {
+        if unnameable(c) {
+            format!("%{:02X}", u32::from(c))
+        } else {
+            c.to_string()
+        }
     };
     name.contains(unnameable)
         .then(|| name.chars().map(escape).collect())

@@ -173,9 +173,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         saved: surveyed.iter().map(|file| file.survey.saved).sum(),
         files: surveyed,
     };
-    match args.json {
-        true => report::output(serde_json::to_string_pretty(&found)? + "\n")?,
-        false => report::output(found.table())?,
+    if args.json {
+        report::output(serde_json::to_string_pretty(&found)? + "\n")?
+    } else {
+        report::output(found.table())?
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -55,9 +55,10 @@ pub fn render(manifest: &Manifest) -> String {
     let comment =
         "Each is locked with all that it depends on. \"name (>= 1.2)\" limits the version.";
     out.always(comment, "packages", &list);
-    match manifest.arches.is_empty() {
-        true => out.always("", "# arches", "[\"amd64\"]"),
-        false => out.key("", "arches", &manifest.arches),
+    if manifest.arches.is_empty() {
+        out.always("", "# arches", "[\"amd64\"]")
+    } else {
+        out.key("", "arches", &manifest.arches)
     }
     if let Some((table, sdk)) = manifest.sdk().zip(sdk::release::sdk_of(manifest)) {
         out.line(&format!("\n[{}]", table.name()));

@@ -32,7 +32,7 @@ impl Cpu {
         }
     }
 
-    /// Its `e_machine`.
+    /// The CPU's `e_machine`.
     pub fn machine(self) -> u16 {
         match self {
             Self::X86_64 => elf::EM_X86_64.0,
@@ -66,9 +66,12 @@ impl Identity {
     pub fn of(start: &[u8]) -> Option<Self> {
         let start = start.first_chunk::<{ Self::SIZE }>()?;
         let is_big_endian = start[5] == 2;
-        let half = |at: usize| match is_big_endian {
-            true => u16::from_be_bytes([start[at], start[at + 1]]),
-            false => u16::from_le_bytes([start[at], start[at + 1]]),
+        let half = |at: usize| {
+            if is_big_endian {
+                u16::from_be_bytes([start[at], start[at + 1]])
+            } else {
+                u16::from_le_bytes([start[at], start[at + 1]])
+            }
         };
         start.starts_with(&elf::ELFMAG).then(|| Self {
             machine: elf::Machine(half(18)),

@@ -25,22 +25,22 @@ pub struct Loadable {
     pub tables: Tables,
     pub(super) references: SymbolUses,
     pub interpreter: Option<String>,
-    /// It was linked as a program, so nothing can load it as a library.
+    /// The file was linked as a program, so nothing can load it as a library.
     pub is_executable: bool,
-    /// It was linked with `-z nodlopen`.
+    /// The file was linked with `-z nodlopen`.
     pub forbids_dlopen: bool,
-    /// It was linked with `-z nodefaultlib`.
+    /// The file was linked with `-z nodefaultlib`.
     pub skips_system_folders: bool,
     pub needs_executable_stack: bool,
-    /// It has DT_RELR.
+    /// The file has DT_RELR.
     pub has_packed_relocations: bool,
-    /// Its segments are aligned for the largest page that Linux uses on its CPU.
+    /// The file's segments are aligned for the largest page that Linux uses on its CPU.
     pub fits_every_page_size: bool,
     /// The level of x86-64 that it declares it needs: 1 for the baseline, 2 for x86-64-v2, and so on.
     pub cpu_level: u32,
     /// A program may neither copy its protected variables nor give its protected functions an address.
     pub(super) needs_indirect_access: bool,
-    /// Its list of defined versions is in the one format that the loader reads.
+    /// The file's list of defined versions is in the one format that the loader reads.
     pub(super) has_readable_definitions: bool,
     pub thread_data: Option<ThreadData>,
 }
@@ -55,9 +55,9 @@ pub struct ThreadData {
 /// A library that the loader loads along with a file.
 pub struct Dependency {
     pub name: String,
-    /// It comes from DT_FILTER or DT_AUXILIARY, and takes its place ahead of the file.
+    /// The dependency comes from DT_FILTER or DT_AUXILIARY, and takes its place ahead of the file.
     pub is_filtee: bool,
-    /// It comes from DT_AUXILIARY, and the file loads without it.
+    /// The dependency comes from DT_AUXILIARY, and the file loads without it.
     pub is_optional: bool,
 }
 

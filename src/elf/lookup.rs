@@ -16,7 +16,7 @@ pub struct Import<'a> {
     pub is_weak: bool,
     /// A program copies it, so the program's own definition does not count.
     pub is_copied: bool,
-    /// It is a thread-local variable that the file reaches at a fixed offset from the thread.
+    /// The import is a thread-local variable that the file reaches at a fixed offset from the thread.
     pub uses_static_tls: bool,
     /// A program gives it an address of its own, by a copy or by an entry of its PLT.
     is_relocated_into_program: bool,
@@ -27,7 +27,7 @@ pub struct Import<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Export {
     Usable,
-    /// It is protected, and the file forbids what the importing program does with it.
+    /// The symbol is protected, and the file forbids what the importing program does with it.
     NeedsIndirectAccess,
 }
 
@@ -36,11 +36,11 @@ pub enum Export {
 pub enum VersionOffer {
     Defined,
     Undefined,
-    /// Its list of versions is in an unknown format.
+    /// The library's list of versions is in an unknown format.
     Unreadable,
-    /// It defines no version, but needs some of other libraries.
+    /// The library defines no version, but needs some of other libraries.
     NoDefinitions,
-    /// It has no version table at all.
+    /// The library has no version table at all.
     NoTable,
 }
 
@@ -81,9 +81,10 @@ impl Loadable {
     pub fn export(&self, import: &Import) -> Option<Export> {
         let is_protected = self.tables.find(import)?.st_visibility() == elf::STV_PROTECTED;
         Some(
-            match is_protected && self.needs_indirect_access && import.is_relocated_into_program {
-                true => Export::NeedsIndirectAccess,
-                false => Export::Usable,
+            if is_protected && self.needs_indirect_access && import.is_relocated_into_program {
+                Export::NeedsIndirectAccess
+            } else {
+                Export::Usable
             },
         )
     }

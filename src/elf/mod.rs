@@ -21,6 +21,7 @@ mod stub;
 mod tables;
 mod verify;
 mod versions;
+#[cfg(feature = "lock")]
 mod watch;
 
 pub use class::Class;
@@ -33,9 +34,10 @@ pub use patch::{Patch, patch, patch_with};
 pub use redirect::{Redirect, Replaces};
 pub use region::{Pointer, Region, Unsupported};
 pub use repack::{Item, Piece, Repack};
-pub use scan::{Linkage, scan};
+pub use scan::{Linkage, scan, scan_file};
 pub use stub::Stub;
 pub use tables::{Tables, VersionNeed};
+#[cfg(feature = "lock")]
 pub use watch::SectionWatcher;
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ pub struct Region {
     pub address: u64,
     pub offset: u64,
     pub size: u64,
-    /// Its place among the section headers.
+    /// The table's place among the section headers.
     pub(super) index: usize,
 }
 

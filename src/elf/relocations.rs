@@ -17,11 +17,11 @@ const OWN_SYMBOLS_TRIED: usize = 512;
 /// What a relocation does with its symbol.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Use {
-    /// It takes the symbol's address, size or module.
+    /// The relocation takes the symbol's address, size or module.
     Plain,
-    /// It takes a thread-local variable's fixed offset from the thread.
+    /// The relocation takes a thread-local variable's fixed offset from the thread.
     StaticTls,
-    /// It copies a variable into the program.
+    /// The relocation copies a variable into the program.
     Copy,
 }
 

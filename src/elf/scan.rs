@@ -27,8 +27,14 @@ pub struct Linkage {
     pub machine: u16,
     pub soname: Option<String>,
     pub needed: Vec<String>,
-    /// It has an interpreter and no soname: a program, not a library.
+    /// The file has an interpreter and no soname: a program, not a library.
     pub is_program: bool,
+}
+
+/// As [`scan`], for a file on disk.
+pub fn scan_file(path: &std::path::Path) -> Result<Option<Linkage>> {
+    let linkage = scan(&mut fs_err::File::open(path)?);
+    linkage.map_err(|error| error.context(format!("cannot read {}", path.display())))
 }
 
 /// Reads a file that can only be streamed, and no more of it than it must.

@@ -67,11 +67,14 @@ fn segments(image: &Image, input: &Image, layout: &Layout) -> Result<()> {
         "its program headers differ"
     );
     let loads: Vec<&Segment> = image.loads().collect();
-    let is_old = |load: &Segment| match layout.cut.is_empty() {
-        true => input.segments.contains(load),
-        false => input
-            .loads()
-            .any(|old| old.in_memory().contains(&load.address)),
+    let is_old = |load: &Segment| {
+        if layout.cut.is_empty() {
+            input.segments.contains(load)
+        } else {
+            input
+                .loads()
+                .any(|old| old.in_memory().contains(&load.address))
+        }
     };
     if let Some((last, rest)) = loads.split_last().filter(|_| layout.has_new_segment) {
         let page = last.address - last.address % image.cpu.page_size();

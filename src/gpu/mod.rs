@@ -7,6 +7,7 @@ mod embedded;
 mod names;
 mod prune;
 mod rewrite;
+#[cfg(feature = "lock")]
 mod sniff;
 mod survey;
 mod target;
@@ -15,6 +16,7 @@ mod thin;
 pub use embedded::{ANY_GPU, embedded_targets, packs};
 pub use names::{keeps, target_of, targets_of};
 pub use prune::patch;
+#[cfg(feature = "lock")]
 pub use sniff::Sniffer;
 pub use survey::{Form, Share, Survey, survey};
 pub use target::Gfx;

@@ -53,10 +53,10 @@ impl Request {
         let mut undeclared = BTreeSet::new();
         for header in included.lines().map(unescape).collect::<BTreeSet<_>>() {
             let path = simplify(&header);
-            let is_allowed = match header.starts_with('/') {
-                true => system.iter().any(|folder| below(folder, &path).is_some()),
-                // A folder can be declared whole.
-                false => lineage(&path).any(|start| allowed.contains(start)),
+            let is_allowed = if header.starts_with('/') {
+                system.iter().any(|folder| below(folder, &path).is_some())
+            } else {
+                lineage(&path).any(|start| allowed.contains(start))
             };
             match is_allowed {
                 true => used.insert(path),

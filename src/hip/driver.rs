@@ -22,8 +22,9 @@ pub fn run(command: &mut Command) -> Result<()> {
     let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
     command.env("TMPDIR", scratch.path());
     let status = (command.status()).with_context(|| format!("cannot start {program}"))?;
-    match status.success() {
-        true => Ok(()),
-        false => bail!("the HIP compiler ended with {status}"),
+    if status.success() {
+        Ok(())
+    } else {
+        bail!("the HIP compiler ended with {status}")
     }
 }

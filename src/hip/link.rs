@@ -60,9 +60,10 @@ pub fn link(request: Request, clang: &[OsString]) -> Result<()> {
         .map(|object| Ok((object.owner.as_str(), request.read(object)?)))
         .collect::<Result<Vec<_>>>()?;
     let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
-    let bundle = match request.embed {
-        true => scratch.path().join("bundle"),
-        false => request.out.clone(),
+    let bundle = if request.embed {
+        scratch.path().join("bundle")
+    } else {
+        request.out.clone()
     };
     let mut command = driver::command(clang)?;
     command

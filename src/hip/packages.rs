@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::graph;
 use crate::model::Artifact;
+use crate::model::Role;
 use crate::report::with_hint;
 use crate::text;
 
@@ -20,7 +21,7 @@ pub struct CompilerPackages {
     known_by: String,
     /// What to ask the solver for.
     pub asked: Vec<String>,
-    /// Those of them, and of their dependencies, that hold the compiler's own files.
+    /// Among those packages and their dependencies, the ones that hold the compiler's own files.
     parts: Vec<String>,
     /// What compiled code is linked to. These become roots unless the manifest leads to one.
     runtime: Vec<String>,
@@ -98,7 +99,7 @@ impl CompilerPackages {
     /// Sets the flags of one arch's solved packages, whose roots are the manifest's own. `asked` has the
     /// names as the solver got them, and `also` what the runtime needs besides its roots.
     pub fn mark(&self, packages: &mut [Artifact], asked: &[String], also: &[String]) {
-        let roots = packages.iter().filter(|package| package.root);
+        let roots = packages.iter().filter(|package| package.is_root());
         let start = roots.map(|root| &root.name).chain(also).cloned();
         let of_manifest = reach(packages, start, |_| true);
         let is_part = |name: &str| matches_any(&self.parts, name);
@@ -111,9 +112,12 @@ impl CompilerPackages {
         }
         let of_runtime = reach(packages, &of_manifest | &new_roots, |_| true);
         for package in packages {
-            package.root |= new_roots.contains(&package.name);
             package.compiler = parts.contains(&package.name) && is_part(&package.name);
-            package.build_only = !of_runtime.contains(&package.name);
+            if new_roots.contains(&package.name) {
+                package.role = Role::Root;
+            } else if !of_runtime.contains(&package.name) {
+                package.role = Role::BuildOnly;
+            }
         }
     }
 }

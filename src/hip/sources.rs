@@ -16,7 +16,7 @@ pub const PROGRAMS: [&str; 4] = ["clang", "clang-offload-bundler", "lld", "llvm-
 /// The folder of the repository that holds the packages until the compiler is out of them.
 pub const DOWNLOADS: &str = ".accel";
 
-/// It holds nothing else of the lock, so that no other change fetches the compiler again.
+/// The list holds nothing else of the lock, so that no other change fetches the compiler again.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CompilerSources {

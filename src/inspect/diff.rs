@@ -59,9 +59,10 @@ fn is_older(new: &Artifact, old: &Artifact) -> bool {
     fn less<V: std::str::FromStr + Ord>(a: &str, b: &str) -> bool {
         a.parse::<V>().ok() < b.parse().ok()
     }
-    match new.wheel().is_some() {
-        true => less::<pep440_rs::Version>(&new.version, &old.version),
-        false => less::<Version>(&new.version, &old.version),
+    if new.wheel().is_some() {
+        less::<pep440_rs::Version>(&new.version, &old.version)
+    } else {
+        less::<Version>(&new.version, &old.version)
     }
 }
 

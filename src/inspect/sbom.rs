@@ -11,7 +11,7 @@ use crate::text::hex;
 
 /// The `bom-ref` of the whole.
 const WHOLE: &str = "lock";
-/// Their names mark their repositories' URLs, and are their namespaces in package URLs.
+/// These publishers' names mark their repositories' URLs, and are their namespaces in package URLs.
 const DISTRIBUTIONS: [&str; 2] = ["ubuntu", "debian"];
 const PURL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
@@ -24,7 +24,7 @@ const PURL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 pub fn cyclonedx(lock: &Lock) -> Value {
     let (mut components, mut dependencies, mut roots) = (Vec::new(), Vec::new(), Vec::new());
     // A rules_distroless lock does not say which packages were asked for.
-    let knows_roots = lock.debs().any(|package| package.root);
+    let knows_roots = lock.debs().any(|package| package.is_root());
     let mut seen = std::collections::BTreeSet::new();
     let (wheels, others): (Vec<_>, Vec<_>) = lock
         .artifacts
@@ -42,7 +42,7 @@ pub fn cyclonedx(lock: &Lock) -> Value {
             dependencies
                 .push(json!({ "ref": id, "dependsOn": needs.map(reference).collect::<Vec<_>>() }));
         }
-        if artifact.root || artifact.wheel().is_some() || !knows_roots {
+        if artifact.is_root() || artifact.wheel().is_some() || !knows_roots {
             roots.push(id);
         }
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use anyhow::Result;
 
 use crate::lock::previous::{names_package, not_locked};
+use crate::model::Role;
 use crate::model::{Artifact, Kind, Lock};
 use crate::report;
 
@@ -24,9 +25,9 @@ pub fn explain(lock: &Lock, name: &str) -> Result<String> {
         let package = graph.packages[*place];
         out += &format!("{} {} ({})\n", package.name, package.version, package.arch);
 
-        if package.root {
+        if package.is_root() {
             out += "  is a root: the manifest or its release asks for it\n";
-        } else if package.build_only {
+        } else if package.role == Role::BuildOnly {
             out += "  is there for the device compiler\n";
         } else if chains.is_empty() {
             out += "  no root depends on it by name\n";
@@ -152,7 +153,7 @@ impl<'a> Dependents<'a> {
 
     /// For each of `asked`, its chains from the roots, the shortest first.
     fn chains(&self, asked: &[usize]) -> Vec<Vec<String>> {
-        let is_root = |place: &usize| self.packages[*place].root;
+        let is_root = |place: &usize| self.packages[*place].is_root();
         let edges: usize = self.needs.iter().map(Vec::len).sum();
         let is_affordable = |searches: usize| searches <= 4 || searches * edges <= MAX_WORK;
         if is_affordable(asked.len()) {

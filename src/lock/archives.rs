@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::Stage;
+use crate::model::Role;
 use crate::model::manifest::archives::ArchiveTable;
 use crate::model::{Artifact, Kind, Lock};
 use crate::net::Download;
@@ -16,8 +17,8 @@ pub fn add(stage: &Stage, lock: &mut Lock) -> Result<()> {
         .iter_mut()
         .filter(|artifact| artifact.wheel().is_some())
     {
-        artifact.root = stage.manifest.is_supplied_by(&artifact.name);
-        if !artifact.root {
+        artifact.role = Role::root_if(stage.manifest.is_supplied_by(&artifact.name));
+        if !artifact.is_root() {
             artifact.contents = None;
         } else if artifact.wheel().is_some_and(|file| file.member.is_some()) {
             return Err(with_hint(
@@ -68,7 +69,7 @@ fn pin(stage: &Stage, table: &ArchiveTable, arch: &str) -> Result<Artifact> {
         version: version_in(&file_name(&table.urls[0])),
         urls: table.urls.clone(),
         sha256,
-        root: true,
+        role: Role::Root,
         ..Artifact::default()
     })
 }

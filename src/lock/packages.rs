@@ -13,6 +13,7 @@ use crate::apt::release::Checksum;
 use crate::apt::{Dependency, Relation, Version};
 use crate::hip::packages::CompilerPackages;
 use crate::model::Artifact;
+use crate::model::Role;
 use crate::model::manifest::{AptSource, SDK_TABLES};
 use crate::net::Download;
 use crate::report::{self, ErrorKind, is_kind, with_hint};
@@ -523,7 +524,7 @@ impl Solver<'_> {
             version: version.to_string(),
             urls: package.urls,
             size: package.size,
-            root: package.root,
+            role: Role::root_if(package.root),
             depends: package.depends,
             requires: requires.join(", "),
             strip_prefix: (self.tables[package.source].strip_prefix.clone()).unwrap_or_default(),

@@ -220,16 +220,10 @@ impl Stage<'_> {
         let Some(name) = tables.find(|name| lock.named(name).is_empty()) else {
             return Ok(());
         };
-        let hint = match text::nearest(name, lock.names(), 3) {
-            near if near.is_empty() => "add it to `packages`, or remove the table".into(),
-            near => format!(
-                "add it to `packages`, or rename the table: the lock has {}",
-                text::quoted(near)
-            ),
-        };
-        Err(with_hint(
+        Err(crate::report::with_guess(
             format!("the manifest has [package.{name}], but nothing brings in `{name}`"),
-            hint,
+            text::did_you_mean(name, lock.names()),
+            "add it to `packages`, or remove the table",
         ))
     }
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{Stage, finder};
 use crate::hip::sources::CompilerSources;
+use crate::model::Role;
 use crate::model::{Artifact, Lock};
 use crate::{report, text};
 
@@ -33,7 +34,10 @@ pub fn of_last_lock(old: &Lock, arch: &str, solved: &[Artifact]) -> BTreeSet<Str
         .packages
         .into_iter();
     names
-        .filter(|name| old.package(name, arch).is_some_and(|old| old.build_only))
+        .filter(|name| {
+            old.package(name, arch)
+                .is_some_and(|old| old.role == Role::BuildOnly)
+        })
         .collect()
 }
 

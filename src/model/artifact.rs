@@ -25,20 +25,16 @@ pub struct Artifact {
     /// The hash that its index gives, where that is not a SHA-256.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sha512: Option<String>,
-    /// Its file is published under another name, version or arch than its own.
+    /// The artifact's file is published under another name, version or arch than its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub odd_file_name: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub size: Option<u64>,
-    /// The manifest or the SDK's release asks for it. A wheel is a root if it supplies the runtime.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub root: bool,
-    /// It holds files of the SDK's device compiler.
+    #[serde(flatten)]
+    pub role: Role,
+    /// Whether the artifact holds files of the device compiler. One of any role may, as HIP's headers do.
     #[serde(default, skip_serializing_if = "is_default")]
     pub compiler: bool,
-    /// It is locked only for the device compiler's sake, so no runtime takes anything from it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub build_only: bool,
     /// The locked artifacts that meet its own dependencies, sorted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub depends: Vec<String>,
@@ -48,7 +44,7 @@ pub struct Artifact {
     /// The folder that is unpacked, with no leading `./` or `/`: the manifest's, else its source's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub strip_prefix: String,
-    /// Its source's prefix, where the manifest's differs, so that undoing that needs no network.
+    /// The artifact's source's prefix, where the manifest's differs, so that undoing that needs no network.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source_prefix: Option<String>,
     /// The name of its `[package.NAME]` table, where that is a short form of its own.
@@ -57,6 +53,55 @@ pub struct Artifact {
     /// Absent until it is scanned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub contents: Option<Contents>,
+}
+
+/// Why an artifact is in the lock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "RoleKeys", into = "RoleKeys")]
+pub enum Role {
+    /// The manifest or the SDK's release asks for it. A wheel is a root if it supplies the runtime.
+    Root,
+    #[default]
+    Dependency,
+    /// Only the device compiler needs it, so no runtime takes anything from it.
+    BuildOnly,
+}
+
+impl Role {
+    pub fn root_if(is_root: bool) -> Self {
+        if is_root {
+            Self::Root
+        } else {
+            Self::Dependency
+        }
+    }
+}
+
+/// A role as the lock file spells it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct RoleKeys {
+    #[serde(skip_serializing_if = "is_default")]
+    root: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    build_only: bool,
+}
+
+impl From<RoleKeys> for Role {
+    fn from(keys: RoleKeys) -> Self {
+        if keys.build_only {
+            Self::BuildOnly
+        } else {
+            Self::root_if(keys.root)
+        }
+    }
+}
+
+impl From<Role> for RoleKeys {
+    fn from(role: Role) -> Self {
+        let (root, build_only) = (role == Role::Root, role == Role::BuildOnly);
+        Self { root, build_only }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -88,14 +133,18 @@ impl Artifact {
         }
     }
 
+    pub fn is_root(&self) -> bool {
+        self.role == Role::Root
+    }
+
     /// Whether its libraries, headers and data are on offer to a runtime.
     pub fn supplies_runtime(&self) -> bool {
-        (self.wheel().is_none() || self.root) && !self.build_only
+        self.is_root() || (self.wheel().is_none() && self.role == Role::Dependency)
     }
 
     /// Whether a whole lock has its contents.
     pub fn needs_scan(&self) -> bool {
-        self.supplies_runtime() || self.build_only
+        self.is_root() || self.wheel().is_none()
     }
 
     /// What no two artifacts of a lock share: the name, any wheel's file name, and the arch.

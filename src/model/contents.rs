@@ -26,7 +26,7 @@ pub struct Contents {
     /// package's. A linker script stands for itself.
     #[serde(skip_serializing_if = "is_default")]
     pub links: BTreeMap<String, String>,
-    /// Its `include` folders.
+    /// The artifact's `include` folders.
     #[serde(skip_serializing_if = "is_default")]
     pub headers: BTreeSet<String>,
     /// The folders and files that an SDK's libraries read.
@@ -38,7 +38,7 @@ pub struct Contents {
     /// Some of its files are for one GPU target.
     #[serde(skip_serializing_if = "is_default")]
     pub per_gpu: bool,
-    /// It holds only documentation, so it stands for what it depends on.
+    /// The artifact holds only documentation, so it stands for what it depends on.
     #[serde(skip_serializing_if = "is_default")]
     pub meta: bool,
 }

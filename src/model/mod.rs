@@ -10,7 +10,7 @@ pub mod manifest;
 pub mod rules;
 
 pub use arch::Arch;
-pub use artifact::{Artifact, Kind, WheelFile};
+pub use artifact::{Artifact, Kind, Role, WheelFile};
 pub use contents::Contents;
 pub use lock::{Lock, LockedRelease};
 pub use manifest::Manifest;

@@ -77,7 +77,7 @@ pub struct ToolchainHeaders {
     pub by: Vec<String>,
     /// The package's name, with a `*` for any version in it.
     pub package: String,
-    /// Its folders, in which `*` stands for that version.
+    /// The package's folders, in which `*` stands for that version.
     pub from: Vec<String>,
     /// Where they go in the runtime.
     pub to: String,
@@ -101,7 +101,7 @@ impl ToolchainHeaders {
 pub struct Includes {
     /// The library's [`stem`].
     pub by: String,
-    /// Its path in the runtime.
+    /// The header's path in the runtime.
     pub header: String,
     /// Which kernels those are.
     pub purpose: String,
@@ -159,7 +159,7 @@ pub struct Data {
     pub from: Vec<String>,
     /// The stems of the libraries that read it. Empty: every library of the same package family.
     pub by: Vec<String>,
-    /// It holds kernels for each GPU target, so a chosen target must have some.
+    /// The folder holds kernels for each GPU target, so a chosen target must have some.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kernels: bool,
     /// How the names of the packs begin that may hold those kernels in place of this folder.

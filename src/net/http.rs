@@ -261,7 +261,7 @@ impl Http {
             E::ConnectProxyFailed(reason) if reason.contains("responded 4") => {
                 Failure::Refused(with_hint(reason, PROXY_LOGIN))
             }
-            // These would quote the URL or the header.
+            // ureq's messages for these would quote the URL or the header.
             E::BadUri(_) | E::Http(_) => Failure::Refused(with_hint(
                 "the URL or a header has a character that HTTP forbids",
                 "look for a line break or a space in the host name and in your token",

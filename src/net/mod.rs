@@ -11,6 +11,8 @@ use crate::limits;
 use crate::report::with_hint;
 
 mod auth;
+#[cfg(feature = "lock")]
+mod batch;
 mod download;
 mod http;
 mod netrc;
@@ -22,7 +24,8 @@ mod store;
 mod transfer;
 pub mod url;
 
-pub use download::{FailedDownload, Progress};
+#[cfg(feature = "lock")]
+pub use batch::{FailedDownload, Progress};
 use http::{Answer, Http};
 
 use retry::{Failure, Retrier};
@@ -153,9 +156,10 @@ impl Client {
                     },
                     may_be_cut: answer.may_be_cut(),
                     headers: answer.headers.clone(),
-                    body: match read || failure.is_some() {
-                        true => self.read(answer)?,
-                        false => Vec::new(),
+                    body: if read || failure.is_some() {
+                        self.read(answer)?
+                    } else {
+                        Vec::new()
                     },
                 };
                 let Some(failure) = failure else {

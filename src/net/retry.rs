@@ -37,9 +37,9 @@ impl From<Error> for Failure {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Health {
-    /// Its last attempt failed, so other mirrors go first.
+    /// The mirror's last attempt failed, so other mirrors go first.
     Shaky,
-    /// It used up its retries, so another mirror's "no such file" is believed without it.
+    /// The mirror used up its retries, so another mirror's "no such file" is believed without it.
     Down,
 }
 

@@ -48,7 +48,7 @@ pub(super) struct Offer {
 /// The context of every error of [`AptCatalog::load`].
 #[derive(Debug)]
 pub struct FailedSource {
-    /// Its place in the list of sources.
+    /// The source's place in the list of sources.
     pub place: usize,
     shown: String,
 }

@@ -21,7 +21,7 @@ pub type Visitor<'a> = &'a mut dyn FnMut(&str, &str);
 
 /// One version of a package, as a file to download.
 pub struct PackageFile {
-    /// It has one of the two hashes.
+    /// The file has one of the two hashes.
     pub package: Artifact,
     pub version: Version,
     pub source: usize,

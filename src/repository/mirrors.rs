@@ -15,7 +15,7 @@ pub(super) struct Mirrors<'a> {
     source: &'a Repository,
     arches: &'a [String],
     untried: VecDeque<Mirror>,
-    /// Those whose release file lacks something. It may be cut short, so the others go first.
+    /// The mirrors whose release file lacks something. That file may be cut short, so the others go first.
     lacking: Vec<Suite>,
     /// By number, each rejected mirror as it is shown, with its fault.
     faults: BTreeMap<usize, (String, Error)>,

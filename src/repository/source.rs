@@ -45,12 +45,12 @@ impl fmt::Display for Repository {
 /// One place that serves a repository: one of its URLs, by one rewrite of the downloader config.
 #[derive(Debug, Clone)]
 pub(super) struct Mirror {
-    /// Its place among the repository's mirrors.
+    /// The mirror's place among the repository's mirrors.
     pub number: usize,
     pub route: Route,
     /// The URL of the folder of the release file, with its last slash.
     pub folder: String,
-    /// That folder as it is really asked for.
+    /// The suite's folder as it is really asked for.
     pub shown: String,
 }
 
@@ -60,7 +60,7 @@ pub(super) struct Document {
     pub text: Vec<u8>,
     /// `None` if they are in a file of their own.
     pub signatures: Option<Vec<Signature>>,
-    /// It stands in for an InRelease that is not one.
+    /// The document stands in for an InRelease that is not one.
     pub is_fallback: bool,
 }
 
@@ -96,7 +96,7 @@ impl Repository {
         self.urls.iter().map(join).collect()
     }
 
-    /// Those that the downloader config allows; at least one.
+    /// The mirrors that the downloader config allows; at least one.
     pub(super) fn mirrors(&self, client: &Client) -> Result<Vec<Mirror>> {
         let mut parts = vec![if self.is_flat() { "" } else { "dists" }];
         parts.extend(self.suite.split('/'));

@@ -35,7 +35,7 @@ pub(super) struct Suite {
 pub(super) enum Coverage {
     NoRelease,
     NoHashes,
-    /// It lists this many of the indexes.
+    /// The release file lists this many of the indexes.
     Part(usize),
     Whole,
 }
@@ -159,9 +159,10 @@ impl Suite {
         offered.sort_unstable();
         offered.dedup();
         let lack = format!("{} has no index for {}", self.source, quoted(arches));
-        match offered.is_empty() {
-            true => lack,
-            false => format!("{lack}; it has {}", quoted(offered)),
+        if offered.is_empty() {
+            lack
+        } else {
+            format!("{lack}; it has {}", quoted(offered))
         }
     }
 

@@ -13,7 +13,7 @@ use crate::text::hex;
 /// What a source's release file must be signed by.
 #[derive(Debug, Clone)]
 pub enum Trust {
-    /// Nothing. Indexes are still checked against the release file, if there is one.
+    /// No signature is checked. Indexes are still checked against the release file, if there is one.
     Unsigned,
     Signed {
         keyring: Keyring,

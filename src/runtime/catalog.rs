@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::host::Host;
 use super::layout;
-use super::scan::FIRST_SCAN;
 use super::suppliers::{PackagePath, Suppliers};
 use crate::gpu;
 use crate::gpu::Gfx;
@@ -20,7 +19,7 @@ pub struct Catalog<'a> {
     pub settings: Runtime,
     /// The chosen GPU targets; empty means all.
     pub gpus: &'a [Gfx],
-    /// The scan is the first release's, which listed neither programs nor GPU targets.
+    /// Old locks: the scan is the first release's, which listed neither programs nor GPU targets.
     pub has_first_scan: bool,
     pub packages: BTreeMap<&'a str, (&'a Artifact, &'a Contents)>,
     /// The roots, and what the meta-packages among them stand for.
@@ -43,7 +42,7 @@ impl<'a> Catalog<'a> {
                 .map(|manifest| manifest.runtime.clone())
                 .unwrap_or_default(),
             gpus: lock.manifest.as_ref().map_or(&[], Manifest::gpu_targets),
-            has_first_scan: lock.scan <= FIRST_SCAN,
+            has_first_scan: lock.scan <= 1,
             rules,
             packages,
             wanted: BTreeSet::new(),
@@ -52,7 +51,7 @@ impl<'a> Catalog<'a> {
         let roots = catalog
             .packages
             .values()
-            .filter(|(package, _)| package.root);
+            .filter(|(package, _)| package.is_root());
         let roots = roots.map(|(package, _)| package.name.as_str()).collect();
         catalog.wanted = catalog.follow_depends(roots, |_, contents| contents.meta);
         if lock
@@ -159,7 +158,7 @@ impl<'a> Catalog<'a> {
                 && !self.is_c_library_module(soname)
         });
         let mut sonames: BTreeSet<&str> = public.map(|(soname, _)| *soname).collect();
-        // One from a subfolder must not make the short name of another ambiguous.
+        // A library from a subfolder must not make the short name of another ambiguous.
         let stems: BTreeSet<&str> = sonames.iter().map(|soname| stem(soname)).collect();
         let own = self
             .wanted

@@ -10,6 +10,7 @@ pub mod layout;
 mod loader;
 pub mod mentions;
 mod plan;
+#[cfg(feature = "lock")]
 pub mod scan;
 mod suppliers;
 pub mod tar;

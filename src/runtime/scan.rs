@@ -22,10 +22,8 @@ use crate::{elf, gpu};
 const SCANNER: u32 = 4;
 /// A file with more names than this is not listing what it opens.
 const MOST_NAMES: usize = 10_000;
-/// Old locks: the identity of the first release's scan, which listed neither programs nor GPU targets.
-pub const FIRST_SCAN: u32 = 1;
 
-/// A number that changes whenever [`scan`] might find something else, and is above [`FIRST_SCAN`].
+/// A number that changes whenever [`scan`] might find something else. It is above 1, the first release's.
 pub fn identity(rules: &Rules) -> u32 {
     let data: BTreeSet<&String> = rules.data.iter().flat_map(|rule| &rule.from).collect();
     let hash = Sha256::digest(serde_json::json!([SCANNER, data]).to_string());

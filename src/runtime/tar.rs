@@ -27,7 +27,7 @@ pub struct Request {
 
 /// A regular file on its way into a tar.
 struct Member {
-    /// Its path in the runtime.
+    /// The file's path in the runtime.
     path: String,
     source: PathBuf,
     size: u64,

@@ -58,14 +58,14 @@ pub struct Simulator {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Call {
-    /// Its name in `native/smoke/smoke.h`.
+    /// The call's name in `native/smoke/smoke.h`.
     pub name: String,
     /// The library's name, and what is asked of it, as the table shows them.
     pub title: String,
     pub what: String,
     /// Stems. The call goes to the first that the runtime has.
     pub libraries: Vec<String>,
-    /// It dispatches one of HIP's own kernels.
+    /// The call dispatches one of HIP's own kernels.
     #[serde(default)]
     pub is_built_in: bool,
     /// The `header` of each `[[runtime.includes]]` rule that its kernels need.

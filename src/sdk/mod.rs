@@ -94,7 +94,7 @@ struct Table {
 
 #[derive(Deserialize)]
 struct Publisher {
-    /// Its namespace in a package URL.
+    /// The publisher's namespace in a package URL.
     name: String,
     /// Words of a host or path that mark a repository as its own.
     url_words: Vec<String>,

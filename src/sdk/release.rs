@@ -112,7 +112,7 @@ pub struct ReleaseWheels {
 
 /// One release of one SDK.
 pub trait Release {
-    /// Its name in messages, such as `ROCm 7.2.2 for jammy`.
+    /// The release's name in messages, such as `ROCm 7.2.2 for jammy`.
     fn title(&self) -> String;
     fn sources(&self) -> Vec<Implied>;
     /// What the lock must remember, to find the same release again.

@@ -20,12 +20,13 @@ impl BuiltFor {
         let version = wheel.version.to_string();
         let local = (self.version_in)(version.split_once('+').map_or("", |(_, local)| local));
         let names = [&*wheel.project].into_iter().chain(places.iter().copied());
-        names
-            .map(self.version_in)
-            .fold(local, |known, named| match named.0.starts_with(&known.0) {
-                true => named,
-                false => known,
-            })
+        names.map(self.version_in).fold(local, |known, named| {
+            if named.0.starts_with(&known.0) {
+                named
+            } else {
+                known
+            }
+        })
     }
 
     /// Why `offered` cannot be the wanted version, if it cannot.

@@ -232,12 +232,12 @@ impl Repository {
     pub fn no_such_release(&self, client: &Client, tag: &str) -> anyhow::Error {
         let message = format!("{} has no release `{tag}`", self.name);
         let releases = self.read_pages(client).unwrap_or_default();
-        let near = crate::text::nearest(tag, releases.iter().map(|r| r.tag.as_str()), 5);
-        match (releases.is_empty(), near.is_empty()) {
-            (true, _) => with_hint(message, self.hidden_hint()),
-            (false, true) => with_hint(message, "a draft or a bare git tag is not a release"),
-            (false, false) => with_hint(message, format!("it has {}", crate::text::quoted(near))),
+        if releases.is_empty() {
+            return with_hint(message, self.hidden_hint());
         }
+        let guess =
+            crate::text::did_you_mean(tag, releases.iter().map(|release| release.tag.as_str()));
+        crate::report::with_guess(message, guess, "a draft or a bare git tag is not a release")
     }
 
     /// GitHub answers 404 for what the caller may not see.

@@ -74,7 +74,7 @@ pub fn read(client: &Client, index: &str, project: &str) -> Result<Vec<(Asset, N
 enum Ending {
     Whole,
     Cut,
-    /// It is a bare list of links, which may end after any of them.
+    /// The page is a bare list of links, which may end after any of them.
     Unknown,
 }
 
@@ -88,9 +88,10 @@ fn ending(body: &[u8]) -> Ending {
         return Ending::Whole;
     }
     let is_open = page.contains("<html") || page.contains("<body");
-    match is_open || !page.ends_with('>') || page.rfind("<a ") > page.rfind("</a>") {
-        true => Ending::Cut,
-        false => Ending::Unknown,
+    if is_open || !page.ends_with('>') || page.rfind("<a ") > page.rfind("</a>") {
+        Ending::Cut
+    } else {
+        Ending::Unknown
     }
 }
 

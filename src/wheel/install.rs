@@ -138,7 +138,7 @@ impl Installer<'_> {
             return Ok(());
         }
         let promised = self.promised.take(&member.path);
-        // These cannot be listed with a hash, and would not describe the new RECORD.
+        // RECORD and its signatures cannot be listed with a hash, and would not describe the new RECORD.
         if let Some("/RECORD" | "/RECORD.jws" | "/RECORD.p7s") = member.path.strip_prefix(self.info)
         {
             return Ok(());

@@ -2,6 +2,7 @@
 
 pub mod built_for;
 pub mod github;
+#[cfg(feature = "lock")]
 pub mod index;
 pub mod install;
 pub mod name;

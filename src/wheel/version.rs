@@ -29,9 +29,10 @@ pub fn of_tag(tag: &str) -> Option<(&str, Version)> {
             let shorter = text.rmatch_indices(['-', '_']).map(|(end, _)| &text[..end]);
             let version = parse(text).or_else(|| {
                 let version = shorter.into_iter().find_map(parse)?;
-                Some(match version.any_prerelease() {
-                    true => version,
-                    false => version.with_dev(Some(0)),
+                Some(if version.any_prerelease() {
+                    version
+                } else {
+                    version.with_dev(Some(0))
                 })
             })?;
             (version.release().len() > 1).then_some((prefix, version))

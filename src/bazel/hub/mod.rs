@@ -15,7 +15,6 @@ use crate::runtime::PartKey;
 
 use crate::runtime::{Catalog, Plan};
 use crate::sdk;
-use crate::text::{nearest, quoted};
 
 mod closures;
 mod hip;
@@ -231,17 +230,13 @@ impl Request {
     }
 
     fn not_locked(&self, name: &str, lock: &Lock) -> anyhow::Error {
-        let near = nearest(name, lock.names(), 3);
-        let or_rename = match near.is_empty() {
-            true => String::new(),
-            false => format!(", or did you mean {}?", quoted(near)),
-        };
-        with_hint(
+        report::with_guess(
             format!(
                 "`{name}` is exposed or has targets, but is not in {}",
                 self.lock.shown
             ),
-            format!("add it to `packages`{or_rename}"),
+            crate::text::did_you_mean(name, lock.names()),
+            "add it to `packages`",
         )
     }
 

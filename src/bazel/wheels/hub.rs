@@ -6,7 +6,7 @@ use crate::bazel::build_file::{Target, Value};
 use crate::bazel::hub::{Folders, Labels};
 use crate::model::manifest::Manifest;
 use crate::model::manifest::targets::{Package, sibling};
-use crate::model::manifest::wheels::{Role, WHEEL_TARGET};
+use crate::model::manifest::wheels::{WHEEL_TARGET, WheelRole};
 use crate::model::{Arch, Artifact, Lock, WheelFile};
 
 /// Mirrors bazel/private/locked_wheels.bzl.
@@ -103,7 +103,7 @@ pub fn hub_packages(labels: &Labels, manifest: &Manifest, lock: &Lock) -> Folder
     let folder = |(name, files): (&str, Vec<_>)| {
         let mut targets = selection(labels, name, &files);
         let mut import = labels.rule("py_import.bzl", "py_import", name);
-        if manifest.role_of(name) == Some(Role::Uses) {
+        if manifest.role_of(name) == Some(WheelRole::Uses) {
             import = import.attr("runtime", "//:runtime");
         }
         targets.push(import.attr("wheel", format!(":{WHEEL_TARGET}")));

@@ -105,9 +105,10 @@ impl Request {
         let api = self.github_api_url.trim_end_matches('/');
         let needs_hash = Url::parse(api)?.scheme == "http" && asset.urls[0].starts_with("http:")
             || api != DEFAULT_API_URL && github.sends_token_to(api);
-        let sha256 = match needs_hash {
-            true => Downloads::new(client, Some(github)).sha256(asset)?,
-            false => asset.sha256.clone().unwrap_or_default(),
+        let sha256 = if needs_hash {
+            Downloads::new(client, Some(github)).sha256(asset)?
+        } else {
+            asset.sha256.clone().unwrap_or_default()
         };
         Ok(Fetch {
             name: asset.name.clone(),

@@ -28,9 +28,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (lock, name) = (Lock::require(&args.lock)?, &args.package);
-    report::output(match why_library::is_library(&lock, name) {
-        true => why_library::explain(&lock, name)?,
-        false => why::explain(&lock, name)?,
+    report::output(if why_library::is_library(&lock, name) {
+        why_library::explain(&lock, name)?
+    } else {
+        why::explain(&lock, name)?
     })?;
     Ok(ExitCode::SUCCESS)
 }

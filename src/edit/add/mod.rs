@@ -295,9 +295,10 @@ impl<'a> Chooser<'a> {
                 SEARCH_SIZE.variable
             );
         }
-        let subject = match skipped.is_empty() && unreadable.is_empty() {
-            true => "no source has",
-            false => "no package that was searched has",
+        let subject = if skipped.is_empty() && unreadable.is_empty() {
+            "no source has"
+        } else {
+            "no package that was searched has"
         };
         warnings.push(format!(
             "{subject} these for {}:{absent}\n\nhint: {hint}",

@@ -63,7 +63,7 @@ impl Solver<'_> {
             Some(release) => release.root_for(&package.name)?,
             None => package.name.clone(),
         };
-        (package.kind == Kind::Deb && !package.root).then(|| Relation::any(name))
+        (package.kind == Kind::Deb && !package.is_root()).then(|| Relation::any(name))
     }
 
     /// Keeps a root from breaking the manifest's other arches, if one of them cannot have it.

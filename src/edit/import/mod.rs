@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::starter;
 use crate::apt::{Dependency, Relation};
 use crate::lock::sources::is_under;
+use crate::model::Role;
 use crate::model::{Artifact, Lock, Manifest};
 use crate::sdk::release::{self, Release};
 use crate::sdk::{self, known};
@@ -118,9 +119,9 @@ fn lock(
         let by_name = asked.get(&*package.name).into_iter().flatten();
         let by_family =
             (families.iter()).filter(|family| sdk::stands_for(&family.name, &package.name));
-        package.root |= by_name
-            .chain(by_family)
-            .any(|relation| relation.applies_to(&package.arch));
+        if (by_name.chain(by_family)).any(|relation| relation.applies_to(&package.arch)) {
+            package.role = Role::Root;
+        }
     }
     let mut lock = Lock {
         artifacts: packages,

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::apt::Version;
 use crate::model::Artifact;
+use crate::model::Role;
 use crate::model::manifest::{AptSource, Manifest};
 use crate::report::with_hint;
 use crate::text;
@@ -59,15 +60,16 @@ pub fn read(text: &str, set: Option<&str>) -> Result<(Manifest, Vec<Artifact>)> 
         packages.extend(file.closure(arch, roots)?);
     }
     let mut arches_of: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for root in packages.iter().filter(|package| package.root) {
+    for root in packages.iter().filter(|package| package.is_root()) {
         arches_of.entry(&root.name).or_default().push(&root.arch);
     }
-    let roots = arches_of
-        .into_iter()
-        .map(|(name, arches)| match arches.len() == set.sets.len() {
-            true => name.into(),
-            false => format!("{name} [{}]", arches.join(" ")),
-        });
+    let roots = arches_of.into_iter().map(|(name, arches)| {
+        if arches.len() == set.sets.len() {
+            name.into()
+        } else {
+            format!("{name} [{}]", arches.join(" "))
+        }
+    });
     let sources = file.sources.iter().map(|(suite, listed)| AptSource {
         urls: listed.uris.clone(),
         suite: suite.clone(),
@@ -153,7 +155,7 @@ impl File {
             urls,
             sha256: package.sha256.to_lowercase(),
             size: package.size,
-            root,
+            role: Role::root_if(root),
             depends: depends.into_iter().collect(),
             ..Artifact::default()
         })

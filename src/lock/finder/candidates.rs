@@ -24,10 +24,10 @@ pub struct Candidate<'a> {
     pub root: Relation,
     pub package: Artifact,
     source: usize,
-    /// Its source's strip prefix.
+    /// The candidate's source's strip prefix.
     pub prefix: &'a str,
     pub priority: i32,
-    /// It is the version that a root with no constraint gets.
+    /// The candidate is the version that a root with no constraint gets.
     pub is_preferred: bool,
     /// An index lists the library in it, or it is named for the library.
     pub is_expected: bool,

@@ -46,12 +46,13 @@ pub fn review(client: &Client, lock: &Lock, old: &Lock) -> Result<()> {
     };
     for (entry, meant) in unmatched::unmatched_host_entries(lock, &rules) {
         if let Some(near) = meant.filter(|_| lock.is_scanned() && !was_listed(entry)) {
-            return Err(with_hint(
+            return Err(crate::report::with_guess(
                 format!(
                     "`host` under [runtime] has `{entry}`, which no locked package has or needs"
                 ),
+                crate::text::did_you_mean(near, [near]),
                 format!(
-                    "did you mean `{near}`? If your own files do need `{entry}`, also name it in a [[runtime.dlopen]] table"
+                    "if your own files do need `{entry}`, also name it in a [[runtime.dlopen]] table"
                 ),
             ));
         }

@@ -27,7 +27,7 @@ fn roots(manifest: &Manifest) -> impl Iterator<Item = Dependency> {
         .filter_map(|root| root.parse().ok())
 }
 
-/// Those that the lock alone shows.
+/// Warns of the unused values that the lock shows with no index.
 pub fn warn_of_unused_values(lock: &Lock) {
     let Some(manifest) = &lock.manifest else {
         return;

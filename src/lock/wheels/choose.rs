@@ -157,12 +157,13 @@ impl Chooser for ProjectChooser {
                 Err(_) => {}
             }
         }
-        match served.is_empty() {
-            true => reasons.join("; "),
-            false => format!(
+        if served.is_empty() {
+            reasons.join("; ")
+        } else {
+            format!(
                 "serves {}, but its version lacks the rest",
                 served.join(", ")
-            ),
+            )
         }
     }
 }

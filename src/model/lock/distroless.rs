@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
+use crate::model::Role;
 use crate::model::{Artifact, Lock};
 
 #[derive(Deserialize)]
@@ -55,7 +56,7 @@ pub fn version_1(text: &str) -> serde_json::Result<Lock> {
             version: package.version.clone(),
             urls: package.urls.iter().chain(single).cloned().collect(),
             sha256: package.sha256.to_lowercase(),
-            root: !depends.is_empty() || !needed.contains(&key),
+            role: Role::root_if(!depends.is_empty() || !needed.contains(&key)),
             depends: depends.into_iter().cloned().collect(),
             ..Artifact::default()
         };

@@ -32,8 +32,8 @@ pub struct Lock {
     pub release: Option<LockedRelease>,
     /// The identity of the scan that found the artifacts' contents; 0 if there was none.
     pub scan: u32,
-    /// By arch, the debs that are roots or the compiler. Nothing else would miss a deleted one that
-    /// a release implies. It is empty in a lock of the first release.
+    /// By arch, the debs that are roots or the compiler. The manifest does not name the roots that a
+    /// release implies, so only this list shows that one was deleted. Old locks: it is empty in the first release's.
     pub roots: BTreeMap<String, BTreeSet<String>>,
     /// The manifest's roots that are met under another name, as a virtual package is.
     pub indirect_roots: BTreeSet<String>,

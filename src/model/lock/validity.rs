@@ -54,7 +54,7 @@ impl Lock {
         let mut roots: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for root in self
             .debs()
-            .filter(|package| package.root || package.compiler)
+            .filter(|package| package.is_root() || package.compiler)
         {
             roots
                 .entry(root.arch.clone())
@@ -105,9 +105,10 @@ impl Lock {
                 [only] => self.wrong_version(only, arch),
                 _ => None,
             };
-            let is_missing = match self.roots.is_empty() {
-                false => !self.indirect_roots.contains(root),
-                true => emptied_arches.contains(arch) || (is_solved && wrong.is_some()),
+            let is_missing = if !self.roots.is_empty() {
+                !self.indirect_roots.contains(root)
+            } else {
+                emptied_arches.contains(arch) || (is_solved && wrong.is_some())
             };
             if is_missing {
                 return Some(match wrong {
@@ -127,7 +128,7 @@ impl Lock {
         for (arch, name) in recorded {
             match self.package(name, arch) {
                 None => return Some(format!("it lacks `{name}` for {arch}, which is a root")),
-                Some(package) if !package.root && !package.compiler => {
+                Some(package) if !package.is_root() && !package.compiler => {
                     return Some(format!("it does not mark `{name}` as a root for {arch}"));
                 }
                 Some(_) => {}
@@ -136,14 +137,14 @@ impl Lock {
         None
     }
 
-    /// Whether a lock with no `roots` shows that a root was deleted. The name of one that is absent
+    /// Old locks: whether one with no `roots` shows that a root was deleted. An absent root's name
     /// proves nothing, as any other root may provide it.
     fn has_lost_a_root(&self, manifest: &Manifest, arch: &str) -> bool {
         let packages = || self.debs().filter(|package| package.arch == arch);
         let needed: BTreeSet<&String> = packages().flat_map(|package| &package.depends).collect();
-        let is_orphan = |package: &Artifact| !package.root && !needed.contains(&package.name);
+        let is_orphan = |package: &Artifact| !package.is_root() && !needed.contains(&package.name);
         // A release may lock packages that are not roots and that nothing needs.
-        !packages().any(|package| package.root)
+        !packages().any(|package| package.is_root())
             || (!manifest.has_release() && packages().any(is_orphan))
     }
 
@@ -192,11 +193,11 @@ impl Lock {
         }
         let differs = |artifact: &&Artifact| match artifact.kind {
             Kind::Deb => false,
-            Kind::Wheel(_) => artifact.root != manifest.is_supplied_by(&artifact.name),
+            Kind::Wheel(_) => artifact.is_root() != manifest.is_supplied_by(&artifact.name),
             Kind::Archive => !manifest
                 .archive(&artifact.name, &artifact.arch)
                 .is_some_and(|table| {
-                    artifact.root
+                    artifact.is_root()
                         && table.urls == artifact.urls
                         && table
                             .sha256

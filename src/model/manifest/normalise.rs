@@ -9,7 +9,7 @@ use crate::net::Url;
 use crate::report::with_hint;
 
 pub fn manifest(manifest: &mut Manifest) -> Result<()> {
-    // A lock's copy is not held to this, since an old lock with a wrong ceiling must stay readable.
+    // Old locks: a lock's copy of the manifest is not held to this, so one with a wrong ceiling stays readable.
     manifest.runtime.glibc_ceiling()?;
     manifest.runtime.glibcxx_ceiling()?;
     sorted_set(&mut manifest.packages, relation).context("in `packages`")?;

@@ -44,16 +44,16 @@ pub struct WheelTable {
     #[serde(default, skip_serializing_if = "is_default")]
     pub tag: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub runtime: Option<Role>,
+    pub runtime: Option<WheelRole>,
 }
 
 /// What a wheel has to do with the hub's runtime.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Role {
-    /// Its native files load from the runtime.
+pub enum WheelRole {
+    /// The wheel's native files load from the runtime.
     Uses,
-    /// Its libraries, headers and data are part of the runtime.
+    /// The wheel's libraries, headers and data are part of the runtime.
     Supplies,
 }
 
@@ -174,7 +174,7 @@ fn check_targets(table: &Package, wheel: &str) -> Result<()> {
 }
 
 impl Manifest {
-    pub fn role_of(&self, wheel: &str) -> Option<Role> {
+    pub fn role_of(&self, wheel: &str) -> Option<WheelRole> {
         self.wheels
             .iter()
             .find(|table| table.name == wheel)?
@@ -182,7 +182,7 @@ impl Manifest {
     }
 
     pub fn is_supplied_by(&self, wheel: &str) -> bool {
-        self.role_of(wheel) == Some(Role::Supplies)
+        self.role_of(wheel) == Some(WheelRole::Supplies)
     }
 }
 

@@ -13,7 +13,7 @@ pub struct Chosen {
     /// The chosen version of each package, by the node of its best version.
     versions: HashMap<Id, Id>,
     /// The packages that have or provide a name.
-    suppliers: HashMap<String, Vec<Id>>,
+    providers: HashMap<String, Vec<Id>>,
     /// The packages that have a conflict with a name, each with that conflict's number.
     objectors: HashMap<String, Vec<(Id, usize)>>,
 }
@@ -26,7 +26,7 @@ impl Chosen {
         self.versions.insert(node.best, id);
         for (name, _) in node.identities() {
             graph.spend(1);
-            self.suppliers.entry(name.into()).or_default().push(id);
+            self.providers.entry(name.into()).or_default().push(id);
         }
         for (number, conflict) in node.conflicts.iter().enumerate() {
             graph.spend(1);
@@ -41,7 +41,7 @@ impl Chosen {
         self.levels.remove(&id);
         self.versions.remove(&node.best);
         for (name, _) in node.identities() {
-            self.suppliers.get_mut(name).and_then(Vec::pop);
+            self.providers.get_mut(name).and_then(Vec::pop);
         }
         for conflict in &node.conflicts {
             self.objectors.get_mut(&conflict.name).and_then(Vec::pop);
@@ -69,8 +69,8 @@ impl Chosen {
     }
 
     fn meeting_relation(&self, graph: &Graph, relation: &Relation) -> impl Iterator<Item = Id> {
-        let suppliers = self.suppliers.get(&relation.name).into_iter().flatten();
-        suppliers.copied().filter(move |id| {
+        let providers = self.providers.get(&relation.name).into_iter().flatten();
+        providers.copied().filter(move |id| {
             graph.spend(1);
             graph[*id].meets(relation)
         })

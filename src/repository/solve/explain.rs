@@ -114,7 +114,7 @@ fn on_offer(graph: &mut Graph, relation: &Relation) -> Result<String> {
         return Ok(format!("`{relation}` is for another arch"));
     }
     let mut offers = Vec::new();
-    for &id in &graph.suppliers(name)?.ids {
+    for &id in &graph.providers(name)?.ids {
         let node = &graph[id];
         let identity = node.identities().find(|identity| identity.0 == name);
         offers.extend(identity.map(|(_, version)| match version {
@@ -135,7 +135,7 @@ fn on_offer(graph: &mut Graph, relation: &Relation) -> Result<String> {
 
 fn remedy(graph: &mut Graph, relation: &Relation, is_root: bool) -> Result<String> {
     let (catalog, name, arch) = (graph.catalog, &relation.name, &graph.request.arch);
-    let exists = !graph.suppliers(name)?.ids.is_empty();
+    let exists = !graph.providers(name)?.ids.is_empty();
     let elsewhere = catalog.arches_of(name).join(" ");
     let mut hint = format!("add a source that has `{relation}`");
     if !is_root {

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use glob::Pattern;
 
-use super::suppliers::Suppliers;
+use super::providers::Providers;
 use super::{Package, Request};
 use crate::apt::stanza::Provides;
 use crate::apt::{Dependency, Relation, Version};
@@ -62,7 +62,7 @@ pub struct Graph<'a> {
     roots: Rc<[Need]>,
     nodes: Vec<Node<'a>>,
     versions: HashMap<String, Range<Id>>,
-    suppliers: HashMap<String, Rc<Suppliers>>,
+    providers: HashMap<String, Rc<Providers>>,
     /// By the text of a dependency, which many packages may share.
     candidates: HashMap<String, Option<Rc<[Id]>>>,
     /// The work done for this request so far, over all of its searches.
@@ -71,7 +71,7 @@ pub struct Graph<'a> {
 }
 
 impl Node<'_> {
-    /// Its own name and each that it provides, with the version that goes with it.
+    /// The package's own name and each that it provides, with the version that goes with it.
     pub fn identities(&self) -> impl Iterator<Item = (&str, Option<&Version>)> {
         let provided = self.provides.iter();
         let provided = provided.map(|(name, version)| (name.as_str(), version.as_ref()));
@@ -134,7 +134,7 @@ impl<'a> Graph<'a> {
             roots: Rc::new([]),
             nodes: Vec::new(),
             versions: HashMap::new(),
-            suppliers: HashMap::new(),
+            providers: HashMap::new(),
             candidates: HashMap::new(),
             steps: Cell::new(0),
             max_steps: SOLVER_STEPS.get()?,
@@ -227,7 +227,7 @@ impl<'a> Graph<'a> {
                     self.spend(real.len());
                     candidates.extend(real.filter(|id| self[*id].meets(relation)));
                 } else {
-                    candidates.extend(self.suppliers(&relation.name)?.meeting(relation));
+                    candidates.extend(self.providers(&relation.name)?.meeting(relation));
                 }
             }
         }
@@ -303,8 +303,8 @@ impl<'a> Graph<'a> {
     }
 
     /// The versions of `name`, then those of the packages that may provide it, in apt's order.
-    pub fn suppliers(&mut self, name: &str) -> Result<Rc<Suppliers>> {
-        if let Some(known) = self.suppliers.get(name) {
+    pub fn providers(&mut self, name: &str) -> Result<Rc<Providers>> {
+        if let Some(known) = self.providers.get(name) {
             return Ok(known.clone());
         }
         let mut providers = Vec::new();
@@ -324,9 +324,9 @@ impl<'a> Graph<'a> {
         });
         let ids: Vec<Id> = self.versions(name)?.chain(providers).collect();
         self.spend(ids.len());
-        let suppliers = Rc::new(Suppliers::new(self, name, ids));
-        self.suppliers.insert(name.to_owned(), suppliers.clone());
-        Ok(suppliers)
+        let providers = Rc::new(Providers::new(self, name, ids));
+        self.providers.insert(name.to_owned(), providers.clone());
+        Ok(providers)
     }
 
     /// The node's dependencies, in the order of its stanza.
@@ -353,7 +353,7 @@ impl<'a> Graph<'a> {
                 conflicts.retain(|relation| relation.is_native(arch));
                 Ok((offer.stanza.depends(arch).with_context(context)?, conflicts))
             }
-            // Its real relations are lost, but they are known to hold for these versions.
+            // A delisted package's real relations are lost, but they are known to hold for these versions.
             Origin::Delisted(package) => {
                 let exact = |name| Some(Relation::exactly(name, pins.get(name)?.clone()).into());
                 let depends = package.depends.iter().filter_map(exact);

@@ -4,8 +4,8 @@ mod chosen;
 mod explain;
 mod graph;
 mod moves;
+mod providers;
 mod search;
-mod suppliers;
 #[cfg(test)]
 mod tests;
 
@@ -28,7 +28,7 @@ const STEPS_FOR_HOLDING_PINS: u64 = 1_000_000;
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     pub arch: String,
-    /// Those limited to other arches, as in `x [arm64]`, are skipped. Their order has no effect.
+    /// Roots that are limited to other arches, as in `x [arm64]`, are skipped. Their order has no effect.
     pub roots: Vec<Dependency>,
     /// Names or globs of packages to leave out. A dependency on one falls to its other
     /// alternatives, and if it has none is left to the host. Excluding a root is an error.
@@ -47,17 +47,17 @@ pub struct Request {
 pub struct Package {
     pub name: String,
     pub version: Version,
-    /// Its source's place in the list that was loaded.
+    /// The package's source's place in the list that was loaded.
     pub source: usize,
     /// One for each mirror.
     pub urls: Vec<String>,
     pub checksum: Checksum,
     pub size: Option<u64>,
-    /// It is what meets one of the request's roots.
+    /// The package is what meets one of the request's roots.
     pub root: bool,
     /// The chosen packages that meet its `Depends` and `Pre-Depends`, sorted, without itself.
     pub depends: Vec<String>,
-    /// Its dependencies that ask for certain versions of one chosen package.
+    /// The package's dependencies that ask for certain versions of one chosen package.
     pub requires: Vec<Relation>,
     /// False for one of [`Request::extra`].
     pub is_listed: bool,

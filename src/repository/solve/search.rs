@@ -21,7 +21,7 @@ pub enum Obstacle {
     Pin,
     /// This chosen package is another version of it, or one conflicts with the other.
     Rival(Id),
-    /// It would complete the lesson with this number.
+    /// The candidate would complete the lesson with this number.
     Lesson(usize),
 }
 
@@ -32,7 +32,7 @@ pub struct Lesson {
     pub owner: Option<Id>,
     needs: Rc<[Need]>,
     need: usize,
-    /// One for each of the dependency's candidates.
+    /// An obstacle for each of the dependency's candidates.
     pub obstacles: Vec<Obstacle>,
 }
 
@@ -197,8 +197,8 @@ impl Search<'_, '_> {
 
     fn is_met(&self, need: &Need, is_root: bool) -> bool {
         if !is_root {
-            let mut suppliers = self.chosen.meeting(self.graph, &need.dependency);
-            return suppliers.next().is_some();
+            let mut providers = self.chosen.meeting(self.graph, &need.dependency);
+            return providers.next().is_some();
         }
         // A provider of its name is no candidate for a root that names a real package.
         self.graph.spend(need.candidates.len());

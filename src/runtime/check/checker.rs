@@ -58,9 +58,10 @@ impl Checker<'_> {
 
     /// Records a finding, or a hint if the fault is not certain.
     pub fn report(&mut self, is_certain: bool, finding: Finding) {
-        match is_certain {
-            true => self.findings.insert(finding),
-            false => self.hints.insert(finding),
+        if is_certain {
+            self.findings.insert(finding)
+        } else {
+            self.hints.insert(finding)
         };
     }
 }

@@ -90,11 +90,11 @@ impl Checker<'_> {
             let top = entry.file.split_once('/').map(|(top, _)| top);
             let is_for_a_wheel = options.hub.is_some()
                 && top.is_some_and(|top| !["bin", "lib", "share"].contains(&top));
-            let is_ours = match is_for_a_wheel {
-                true => tree
-                    .subjects()
-                    .any(|id| tree[id].path.split('/').any(|folder| Some(folder) == top)),
-                false => is_whole,
+            let is_ours = if is_for_a_wheel {
+                tree.subjects()
+                    .any(|id| tree[id].path.split('/').any(|folder| Some(folder) == top))
+            } else {
+                is_whole
             };
             (has_file || is_ours).then(|| {
                 format!(

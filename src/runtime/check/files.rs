@@ -200,9 +200,10 @@ impl Checker<'_> {
             ),
             // The program may have opened other such libraries before.
             (None, Some((file, block))) if total > STATIC_TLS_SURPLUS / 2 => {
-                let others = match total > block.size.next_multiple_of(block.align) {
-                    true => format!(" ({total} with the libraries that load with it)"),
-                    false => String::new(),
+                let others = if total > block.size.next_multiple_of(block.align) {
+                    format!(" ({total} with the libraries that load with it)")
+                } else {
+                    String::new()
                 };
                 let fault = format!(
                     "of {} bytes{others}, and `dlopen` has about {STATIC_TLS_SURPLUS} for a whole process",

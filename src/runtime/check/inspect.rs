@@ -18,13 +18,13 @@ pub(super) enum Inspection {
     },
     /// A statically linked program.
     Static(Cpu),
-    /// It is for a CPU that runs Linux programs, but not for one that we support.
+    /// The file is for a CPU that runs Linux programs, but not for one that we support.
     OtherHost(Identity),
-    /// It is code for a GPU or a controller, which the loader passes over.
+    /// The file is code for a GPU or a controller, which the loader passes over.
     Device(Identity),
     /// The loader would refuse it or crash, for this reason.
     Broken(String),
-    /// It is named like a library and is none, for this reason. It may be data with an odd name.
+    /// The file is named like a library and is none, for this reason. It may be data with an odd name.
     Misnamed(String),
     Other,
 }
@@ -40,9 +40,12 @@ pub(super) fn inspect(path: &Path, names: &[&str]) -> Result<Inspection> {
     fs::File::open(path)?
         .take(Class::START)
         .read_to_end(&mut start)?;
-    let misnamed = |reason: String| match is_named_as_library {
-        true => Inspection::Misnamed(reason),
-        false => Inspection::Other,
+    let misnamed = |reason: String| {
+        if is_named_as_library {
+            Inspection::Misnamed(reason)
+        } else {
+            Inspection::Other
+        }
     };
     Ok(match Class::of(&start) {
         Class::Linked(cpu) => read(path, cpu, is_named_as_library)
@@ -67,9 +70,10 @@ pub(super) fn inspect(path: &Path, names: &[&str]) -> Result<Inspection> {
 fn read(path: &Path, cpu: Cpu, is_named_as_library: bool) -> Result<Inspection> {
     let image = Image::open(path)?;
     let Some(loadable) = Loadable::read(&image)? else {
-        return Ok(match is_named_as_library {
-            true => Inspection::Misnamed("it is not dynamically linked".to_owned()),
-            false => Inspection::Static(cpu),
+        return Ok(if is_named_as_library {
+            Inspection::Misnamed("it is not dynamically linked".to_owned())
+        } else {
+            Inspection::Static(cpu)
         });
     };
     if loadable.is_executable && is_named_as_library {

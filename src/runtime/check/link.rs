@@ -187,12 +187,15 @@ impl<'a> Linker<'_, 'a> {
                     }
                 }
             }
-            Some(Resolution::System(library)) => match self.check_system_version(*library, need) {
-                true => return,
-                false => "which no release of that library defines",
-            },
+            Some(Resolution::System(library)) => {
+                if self.check_system_version(*library, need) {
+                    return;
+                } else {
+                    "which no release of that library defines"
+                }
+            }
             Some(_) => return self.skipped.push(key),
-            // It may come with a library that cannot be read.
+            // The symbol may come from a library that cannot be read.
             None if !self.scope.unknown.is_empty()
                 && self.setting.options.host.supplies(&library) =>
             {

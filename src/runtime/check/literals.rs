@@ -26,7 +26,7 @@ pub(super) struct Literals<'a> {
     pub names: BTreeSet<String>,
     /// The stems in this file's rules that it mentions, and whether it cannot work without each.
     pub known: BTreeSet<(&'a StemPattern, bool)>,
-    /// It calls `dlopen` itself, not a shim that may change the name.
+    /// The file calls `dlopen` itself, not a shim that may change the name.
     pub is_direct: bool,
 }
 

@@ -168,7 +168,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Opens a library that leads only to standalone ones, which takes no process.
+    /// Checks a library whose dependencies are all known to load alone, so that no `Process` need be modelled for it.
     fn open_closed(&mut self, root: Id) {
         let mut pending = vec![root];
         while let Some(id) = pending.pop() {

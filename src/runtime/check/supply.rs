@@ -35,20 +35,19 @@ impl<'a> Setting<'a> {
         let is_of_rule = |root: &&String| {
             layout::data_rule(&self.options.rules, root).is_some_and(|found| found.to == rule.to)
         };
-        let supplies =
-            |(name, contents): &(&str, &Contents)| {
-                contents.data.iter().filter(is_of_rule).any(|root| {
-                    match contents.kernels.get(root) {
-                        Some(targets) => target.runs_any(targets),
-                        // Old locks: the first scan does not say which GPUs a package has, so only its name can.
-                        None => {
-                            contents.per_gpu
-                                && (name.contains(target.name())
-                                    || (present.is_empty() && !name.contains("gfx")))
-                        }
+        let supplies = |(name, contents): &(&str, &Contents)| {
+            contents.data.iter().filter(is_of_rule).any(|root| {
+                match contents.kernels.get(root) {
+                    Some(targets) => target.runs_any(targets),
+                    // Old locks: the first scan does not say which GPUs a package has, so only its name can.
+                    None => {
+                        contents.per_gpu
+                            && (name.contains(target.name())
+                                || (present.is_empty() && !name.contains("gfx")))
                     }
-                })
-            };
+                }
+            })
+        };
         self.packages()
             .filter(supplies)
             .map(|(name, _)| name)

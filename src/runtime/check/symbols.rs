@@ -124,7 +124,7 @@ impl<'a> Linker<'_, 'a> {
         let Some(definition) = self.system_definitions(import.name).find(is_wanted) else {
             return false;
         };
-        // Otherwise the need for the version has said as much.
+        // A missing version that is not weak has its own finding already.
         if version.is_weak && !import.is_weak {
             self.require_symbol(import, definition);
         }

@@ -19,7 +19,7 @@ pub struct Verdict {
     pub(super) allowed: Vec<Allowed>,
     /// What to do about the findings.
     pub(super) remedies: Vec<String>,
-    /// One for each entry of `allow` that matches nothing.
+    /// A warning for each entry of `allow` that matches nothing.
     pub warnings: Vec<String>,
     pub(super) host: HostNeeds,
     pub(super) files: Vec<Library>,

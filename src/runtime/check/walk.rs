@@ -96,7 +96,7 @@ impl Walk {
             ensure!(count <= most, limits::MEMBERS.exceeded(most));
             for path in subfolders {
                 // A link to a folder elsewhere stands for that folder, as in Bazel's runfiles.
-                // One to a folder of the bundle is only a second name.
+                // A link to a folder under check is only a second name.
                 let real = path.canonicalize()?;
                 let is_alias = real != path && real.starts_with(root);
                 if !is_alias && !root.starts_with(&real) {
@@ -177,9 +177,10 @@ impl Walk {
 
     /// Reads one file, then the folders that `$ORIGIN` leads to from it, and from their files.
     fn read_around(&mut self, path: &Path) -> Result<()> {
-        let path = match Image::open(path)?.has_interpreter() {
-            true => path.canonicalize()?,
-            false => std::path::absolute(path)?,
+        let path = if Image::open(path)?.has_interpreter() {
+            path.canonicalize()?
+        } else {
+            std::path::absolute(path)?
         };
         let home = path.parent().unwrap_or(&path).canonicalize()?;
         let home = self.tree.folders.add(&home, String::new());
@@ -240,7 +241,7 @@ impl Walk {
                 match &other {
                     _ if !listed.is_subject => {}
                     Inspection::Broken(reason) => {
-                        drop(self.faults.findings.insert(unreadable(reason)))
+                        self.faults.findings.insert(unreadable(reason));
                     }
                     Inspection::Misnamed(reason) => {
                         self.misnamed.push((listed.folder, unreadable(reason)))
@@ -314,11 +315,12 @@ impl Walk {
             file.has_twin = counts[&file.inode] > 1;
         }
         let subjects = || tree.files.iter().filter(|file| file.is_subject);
-        let most = match 2 * subjects().filter(|file| file.cpu == Cpu::Aarch64).count()
+        let most = if 2 * subjects().filter(|file| file.cpu == Cpu::Aarch64).count()
             > subjects().count()
         {
-            true => Cpu::Aarch64,
-            false => Cpu::X86_64,
+            Cpu::Aarch64
+        } else {
+            Cpu::X86_64
         };
         let cpu = options.cpu.unwrap_or(most);
         let targets = subjects().map(|file| (file.path.clone(), file.cpu.name().to_owned()));
@@ -334,14 +336,15 @@ impl Walk {
                 .insert(Finding::new(Kind::WrongCpu, path, cpu.name(), message));
         }
         tree.cpu = cpu;
-        // Such a file was meant to be a library, unless it lies among data or debug information.
+        // A file that is only named like a library was meant to be a library, unless it lies among data or debug information.
         let with_libraries: HashSet<Folder> = tree.files.iter().map(|file| file.folder).collect();
         for (folder, finding) in self.misnamed {
             let is_data = layout::data_root(&options.rules, &finding.file).is_some()
                 || finding.file.split('/').any(|name| name.ends_with("debug"));
-            match with_libraries.contains(&folder) || !is_data {
-                true => self.faults.findings.insert(finding),
-                false => self.faults.hints.insert(finding),
+            if with_libraries.contains(&folder) || !is_data {
+                self.faults.findings.insert(finding)
+            } else {
+                self.faults.hints.insert(finding)
             };
         }
         (self.tree, self.faults)

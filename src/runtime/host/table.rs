@@ -126,12 +126,13 @@ impl Table {
                 .filter(|age| age.series == series)
                 .max()
         };
-        let age = match version.starts_with("GLIBC_ABI_") {
-            true => Age {
+        let age = if version.starts_with("GLIBC_ABI_") {
+            Age {
                 series: Series::Glibc,
                 number: newest(Series::Glibc)?.number.next(),
-            },
-            false => Age::of(version)?,
+            }
+        } else {
+            Age::of(version)?
         };
         let has_series = ages(&self.libraries[library])
             .iter()

@@ -17,7 +17,7 @@ pub struct File {
     /// As shown: relative to the folder under check.
     pub path: String,
     pub on_disk: PathBuf,
-    /// Its `$ORIGIN`.
+    /// The file's `$ORIGIN`.
     pub folder: Folder,
     /// Every name that it has in that folder.
     pub names: Vec<String>,
@@ -27,7 +27,7 @@ pub struct File {
     pub size: u64,
     pub may_be_executed: bool,
     pub cpu: Cpu,
-    /// It must load. Other files are there only for such files to load.
+    /// The file must load. Other files are there only for such files to load.
     pub is_subject: bool,
     pub is_program: bool,
     pub soname: Option<String>,
@@ -47,11 +47,11 @@ impl File {
 pub enum Escape {
     Absolute,
     WorkingDirectory,
-    /// It leads to a folder that is not under check.
+    /// The entry leads to a folder that is not under check.
     Outside,
-    /// It leads out of the folder under check, to nothing that is there now.
+    /// The entry leads out of the folder under check, to nothing that is there now.
     Nowhere,
-    /// It has `$LIB` or `$PLATFORM`.
+    /// The entry has `$LIB` or `$PLATFORM`.
     HostsToken,
 }
 
@@ -59,7 +59,7 @@ pub enum Escape {
 #[derive(Default)]
 pub struct SearchPath {
     pub folders: Vec<Folder>,
-    /// It is DT_RUNPATH, which serves this file alone and shuts out what it would inherit.
+    /// The search path is DT_RUNPATH, which serves this file alone and shuts out what it would inherit.
     pub is_runpath: bool,
     pub escapes: Vec<(String, Escape)>,
 }

@@ -14,7 +14,7 @@ const CPU_LEVELS: [u32; 3] = [4, 3, 2];
 struct Place {
     real: PathBuf,
     shown: String,
-    /// Its subfolders for newer CPUs, each with its level, best first.
+    /// The folder's subfolders for newer CPUs, each with its level, best first.
     variants: Vec<(u32, Folder)>,
 }
 
@@ -182,9 +182,10 @@ impl Folders {
     /// How an entry makes the result depend on the host, if it does.
     fn escape(&self, file: &File, entry: &str, has_boundary: bool) -> Option<Escape> {
         let Some(rest) = origin::after(entry) else {
-            return Some(match entry.starts_with('/') {
-                true => Escape::Absolute,
-                false => Escape::WorkingDirectory,
+            return Some(if entry.starts_with('/') {
+                Escape::Absolute
+            } else {
+                Escape::WorkingDirectory
             });
         };
         match self.real(file, rest) {

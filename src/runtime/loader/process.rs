@@ -395,7 +395,7 @@ impl<'a> Process<'a> {
                 return Resolution::Missing(Why::SystemFoldersSkipped);
             }
             Some(library) => return Resolution::System(library),
-            // It is the loader of another CPU.
+            // The name is that of another CPU's loader.
             None if is_system_library(name) => {}
             None => return Resolution::Host,
         }

@@ -13,7 +13,7 @@ pub type Id = usize;
 #[derive(Clone)]
 pub enum Candidate {
     File(Id),
-    /// It is built for this, so the loader looks further.
+    /// The candidate is built for this, so the loader looks further.
     Foreign(String),
     /// The loader stops with an error.
     Unloadable,

@@ -205,9 +205,10 @@ impl<'a> Plan<'a> {
         }
         let mut found = Vec::new();
         for (_, source, root) in roots {
-            let key = match rule.by.is_empty() {
-                true => PartKey(format!("{}/{}", rule.to, source.package)),
-                false => PartKey(rule.to.clone()),
+            let key = if rule.by.is_empty() {
+                PartKey(format!("{}/{}", rule.to, source.package))
+            } else {
+                PartKey(rule.to.clone())
             };
             self.data_of
                 .entry(source.package)

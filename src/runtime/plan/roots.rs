@@ -89,14 +89,15 @@ impl<'a> Plan<'a> {
                 .iter()
                 .flat_map(|(name, source, _)| [*name, source.package])
                 .collect();
-            match names
+            if names
                 .iter()
                 .skip(1)
                 .step_by(2)
                 .any(|package| *package == wanted)
             {
-                true => commands.retain(|(_, source, _)| source.package == wanted),
-                false => commands.retain(|(name, ..)| *name == wanted),
+                commands.retain(|(_, source, _)| source.package == wanted)
+            } else {
+                commands.retain(|(name, ..)| *name == wanted)
             }
             if commands.is_empty() {
                 let message =

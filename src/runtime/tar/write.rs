@@ -70,9 +70,10 @@ fn header(kind: EntryType, mode: u32, size: u64) -> Header {
 
 /// A file's own mode says nothing: Bazel marks every output, and every remote input, as executable.
 fn mode(head: &[u8]) -> u32 {
-    match head.starts_with(b"\x7fELF") || head.starts_with(b"#!") {
-        true => 0o755,
-        false => 0o644,
+    if head.starts_with(b"\x7fELF") || head.starts_with(b"#!") {
+        0o755
+    } else {
+        0o644
     }
 }
 

@@ -110,9 +110,10 @@ impl<'a> Families<'a> {
             builds.insert(name, versions);
         }
         let absent = |what: String, offered: String| {
-            let hint = match offered.is_empty() {
-                true => "check `arches`: AMD publishes for amd64".into(),
-                false => format!("it has {offered}"),
+            let hint = if offered.is_empty() {
+                "check `arches`: AMD publishes for amd64".into()
+            } else {
+                format!("it has {offered}")
             };
             Err(with_hint(
                 format!("AMD's repository has no ROCm {what}"),
@@ -268,9 +269,10 @@ impl<'a> Families<'a> {
                         .alternatives
                         .into_iter()
                         .map(|relation| relation.name);
-                    match has_choice {
-                        true => needed.extend(names.filter(|name| target(name).is_some())),
-                        false => pending.extend(names.filter(|name| self.has(name))),
+                    if has_choice {
+                        needed.extend(names.filter(|name| target(name).is_some()))
+                    } else {
+                        pending.extend(names.filter(|name| self.has(name)))
                     }
                 }
             } else {

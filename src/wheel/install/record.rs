@@ -118,9 +118,10 @@ pub fn measure(file: impl Read) -> io::Result<(Digest, u64)> {
 
 /// A path as a CSV field.
 fn field(path: &str) -> String {
-    match path.contains([',', '"', '\n', '\r']) {
-        true => format!("\"{}\"", path.replace('"', "\"\"")),
-        false => path.to_owned(),
+    if path.contains([',', '"', '\n', '\r']) {
+        format!("\"{}\"", path.replace('"', "\"\""))
+    } else {
+        path.to_owned()
     }
 }
 

@@ -4,14 +4,14 @@ use super::graph::{Graph, Id};
 use crate::apt::relation::Operator;
 use crate::apt::{Relation, Version};
 
-pub struct Suppliers {
+pub struct Providers {
     /// In the order of preference.
     pub ids: Vec<Id>,
     /// Each version of the name with its supplier's place in `ids`, the lowest version first.
     by_version: Vec<(Version, usize)>,
 }
 
-impl Suppliers {
+impl Providers {
     /// Drops those of `ids` that turn out not to supply `name`.
     pub fn new(graph: &Graph, name: &str, mut ids: Vec<Id>) -> Self {
         ids.retain(|id| graph[*id].versions_as(name).next().is_some());
@@ -24,7 +24,7 @@ impl Suppliers {
         Self { ids, by_version }
     }
 
-    /// Those that meet a relation on this name, in the order of preference.
+    /// The packages that meet a relation on this name, in the order of preference.
     pub fn meeting(&self, relation: &Relation) -> Vec<Id> {
         let Some(constraint) = &relation.constraint else {
             return self.ids.clone();
