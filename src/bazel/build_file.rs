@@ -89,7 +89,7 @@ impl From<BTreeMap<String, String>> for Value {
 /// One call of a rule or macro.
 #[derive(Debug, Clone)]
 pub struct Target {
-    kind: &'static str,
+    pub kind: &'static str,
     bzl: Option<String>,
     attrs: Vec<(&'static str, Value)>,
 }

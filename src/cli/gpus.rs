@@ -21,6 +21,13 @@ impl GpuArgs {
         Ok(lists?.concat())
     }
 
+    /// Takes out the words after the first that cannot be meant as GPUs, such as packages' names.
+    pub fn take_other_words(&mut self) -> Vec<String> {
+        let rest = 1.min(self.gfx.len())..;
+        let is_other = |word: &mut String| !word.to_lowercase().starts_with("gfx");
+        self.gfx.extract_if(rest, is_other).collect()
+    }
+
     /// The flag takes every word that follows it, so a command's path may be among its values: the
     /// last that names no GPU, else the very last.
     pub fn path_and_gpus(mut self, path: Option<PathBuf>) -> Result<(PathBuf, Vec<Gfx>)> {

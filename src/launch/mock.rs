@@ -101,11 +101,16 @@ impl Mock {
     pub fn report(&self, launcher: &Launcher, lock: &Lock) -> Result<String> {
         let journal = self.journal()?;
         let mut lines = vec![format!(
-            "mock_gpu: {} dispatched, and {} of the runtime's own that copy or fill memory. Nothing was computed.",
+            "mock_gpu: {} dispatched. Nothing was computed.",
             count(journal.dispatches(), "kernel"),
-            journal.built_in
         )];
         lines.extend(self.kernel_lines(&journal));
+        if journal.built_in > 0 {
+            lines.push(format!(
+                "  besides {} of HIP's and ROCr's own, to copy or fill memory",
+                count(journal.built_in as usize, "kernel")
+            ));
+        }
         if !journal.was_opened {
             lines.push("mock_gpu: the program never opened the GPU.".into());
         }

@@ -23,8 +23,9 @@ impl Netrc {
         let Some(path) = super::variable("NETRC").map(PathBuf::from).or_else(usual) else {
             return Ok(Self::default());
         };
-        (crate::text::read(&path).and_then(|text| Self::parse(&text)))
-            .with_context(|| format!("cannot read the netrc file {}", path.display()))
+        // A comment in another encoding must not cost the logins.
+        let read = || Self::parse(&crate::text::decode_lossy(&std::fs::read(&path)?));
+        read().with_context(|| format!("cannot read the netrc file {}", path.display()))
     }
 
     /// Errors quote nothing, since any word may be a password.
@@ -42,14 +43,15 @@ impl Netrc {
                 let line = text[..offset].matches('\n').count() + 1;
                 with_hint(
                     format!("line {line} is malformed"),
-                    "write `machine HOST login USER password SECRET`, and put a value that has \
-                     spaces in double quotes",
+                    "write `machine HOST login USER password SECRET` in UTF-8, and put a value \
+                     that has spaces in double quotes",
                 )
             };
             let Some(keyword) = word(&mut rest) else {
                 return Ok(Self(entries));
             };
-            let mut value = || word(&mut rest).ok_or_else(malformed);
+            let is_text = |value: &String| !value.contains(char::REPLACEMENT_CHARACTER);
+            let mut value = || word(&mut rest).filter(is_text).ok_or_else(malformed);
             match (keyword.to_ascii_lowercase().as_str(), entries.last_mut()) {
                 ("default", _) => entries.push(Machine::default()),
                 ("machine", _) => entries.push(Machine {

@@ -185,7 +185,7 @@ def test_the_manifest_moves_libraries_to_and_from_the_host(project9):
     assert {path for path in paths(project9.bundle()) if ".so." in path} == {"lib/liba.so.1", "lib/libgcc_s.so.1"}
 
     project9.lock('packages = ["a"]\n[runtime]\ninclude = ["liba.so.2"]')
-    assert "nearest libraries are `liba.so.1`" in project9.bazel.fails("build", "@hub//:runtime")
+    assert "did you mean `liba.so.1`" in project9.bazel.fails("build", "@hub//:runtime")
 
 
 @pytest.mark.parametrize("path", ["lib/libx.so.1", "share/miopen/db/a.txt"])

@@ -18,7 +18,7 @@ def paths(bundle):
 
 
 def libraries(bundle):
-    return {path for path in paths(bundle) if ".so." in path}
+    return {path for path in paths(bundle) if ".so." in path and not path.endswith(".last")}
 
 
 def program_needing(soname, folder):

@@ -9,7 +9,6 @@ import pytest
 
 from support import hip
 from support.bazel import WITH_REAL_RULES, Bazel, allowed
-from support.docs import snippet
 from support.elves import write
 from support.libs import executable
 from support.mock import dispatched, launcher, results, started
@@ -23,8 +22,6 @@ hip_library(name = "work", srcs = ["work.hip"])
 hip_library(name = "narrow_work", srcs = ["work.hip"], gfx = ["gfx90a"])
 cc_binary(name = "main", deps = [":work"])
 cc_binary(name = "narrow", deps = [":narrow_work"])
-hip_library(name = "printing", srcs = ["printing.hip"])
-cc_binary(name = "large_storage", deps = [":printing"])
 cc_test(name = "test", deps = [":work"])
 runtime_bundle(name = "app", binaries = [":main"], runtime = "@rocm//:runtime", complete = False)
 """
@@ -81,12 +78,6 @@ int main(int count, char** words) {
 }
 """
 # For a kernel that prints, HIP starts a thread, whose stack must also hold the program's thread-local storage.
-PRINTING = r"""
-#include <hip/hip_runtime.h>
-thread_local char storage[512 << 10];
-extern "C" __global__ void prints() { printf("hello"); }
-int main(int count, char**) { return storage[count] = 1, prints<<<1, 1>>>(), hipDeviceSynchronize(); }
-"""
 CALLS_THE_DRIVER = r"""
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -110,7 +101,6 @@ def built(request, tmp_path_factory):
     built.module(hip.INSTALL + hip.REGISTER)
     built.write("BUILD.bazel", hip.LOADS + BUILD)
     built.write("work.hip", WORK)
-    built.write("printing.hip", PRINTING)
     built("build", "//...")
     yield built
     built.stop()
@@ -195,13 +185,6 @@ def test_hip_5_needs_code_for_every_visible_gpu(built, mock):
     both = [mock, "--gfx=gfx90a,gfx1030", built.workspace / "bazel-bin/narrow"]
     assert "hipErrorNoBinaryForGpu" in started(*both, status=128 + signal.SIGABRT)
     assert dispatched(started(*both, env={"HIP_VISIBLE_DEVICES": "0"})) == launches("gfx90a")
-
-
-def test_the_migration_guides_remedy_for_small_thread_stacks(built, mock):
-    program = built.workspace / "bazel-bin/large_storage"
-    assert not dispatched(started(mock, program, status=None))
-    variable = dict([snippet("migration.md", "STACK_SIZE").split()[1].split("=")])
-    assert dispatched(started(mock, program, env=variable)) == {("gfx1030", "prints"): 1}
 
 
 def test_wrong_use(mock):

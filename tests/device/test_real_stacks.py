@@ -13,6 +13,7 @@ import pytest
 
 from support import hip
 from support.bazel import WITH_REAL_RULES, Bazel, allowed
+from support.docs import snippet
 from support.full_run import slow
 from support.inputs import ROOT, debian, debian_sources
 from support.mock import dispatched, launcher, results, started
@@ -46,10 +47,17 @@ int main(int count, char** words) {
   return create(&program, source, "k.hip", 0, NULL, NULL) || compile(program, 1, &option);
 }
 """
+LARGE_STORAGE = r"""
+#include <stddef.h>
+int hipMalloc(void*, size_t), hipMemset(void*, int, size_t), hipDeviceSynchronize(void);
+__thread void* storage[64 << 10];
+int main(void) { return hipMalloc(storage, 64) || hipMemset(*storage, 0, 64) || hipDeviceSynchronize(); }
+"""
 BUILD = f"""
 load("@rules_cc//cc:defs.bzl", "cc_binary")
 
 [cc_binary(name = "gemm%d" % n, srcs = ["gemm.c"], deps = list(order)) for n, order in enumerate({ORDERS})]
+cc_binary(name = "storage", srcs = ["storage.c"], deps = ["@rocm//:amdhip64"])
 cc_binary(name = "includes", srcs = ["includes.c"], linkopts = ["-ldl"])
 """
 SYSTEM = ("libc6", "libstdc++6", "libgcc-s1")
@@ -69,7 +77,7 @@ def workspace(suite, packages, gfx, tmp_path_factory):
 @pytest.fixture(scope="module", params=STACKS)
 def stack(request, tmp_path_factory):
     bazel = workspace(request.param, STACKS[request.param], [GPU], tmp_path_factory)
-    for name, text in {"BUILD.bazel": BUILD, "gemm.c": GEMM, "includes.c": INCLUDES}.items():
+    for name, text in {"BUILD.bazel": BUILD, "gemm.c": GEMM, "includes.c": INCLUDES, "storage.c": LARGE_STORAGE}.items():
         bazel.write(name, text)
     bazel.suite = request.param
     yield bazel
@@ -92,6 +100,16 @@ def test_a_linked_program_dispatches_a_gemm_in_any_link_order(stack, tmp_path):
     for program in [*programs, tmp_path / "gemm0"]:
         report = started(mock, program)
         assert [name for _, name in dispatched(report) if name.startswith("Cijk_")] and "warning:" not in report
+
+
+def test_the_migration_guides_remedy_for_small_thread_stacks(stack):
+    command = launcher(stack, "mock_gpu"), *stack.files("//:storage")
+    # With this, HIP starts a thread for each queue.
+    env = {"AMD_DIRECT_DISPATCH": "0"}
+    # HIP 5 still adds the storage to the size of the stack.
+    assert ("besides 1 kernel" in started(*command, env=env, status=None)) == (stack.suite == "trixie")
+    remedy = dict([snippet("guides/migration.md", "STACK_SIZE").split()[1].split("=")])
+    assert "besides 1 kernel" in started(*command, env=env | remedy)
 
 
 def bare_root(folder, bazel, packages):
@@ -208,4 +226,4 @@ def test_on_a_remote_executor(executor, bazel8, tmp_path_factory):
     )
     for where in ["--noincompatible_bazel_test_exec_run_under", "--incompatible_bazel_test_exec_run_under"]:
         tested = bazel8("test", "//:test", "--run_under=@rocm//:mock_gpu", where, *flags).stdout
-        assert "and 1 of the runtime's own" in tested and "mock_gpu: warning" not in tested
+        assert "besides 1 kernel" in tested and "mock_gpu: warning" not in tested

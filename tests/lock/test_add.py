@@ -38,11 +38,11 @@ def run(project, *args, **options):
         ("# Ours.\n\n# The GPU.\n[rocm]", '# Ours.\n\npackages = ["c"]\n\n# The GPU.\n[rocm]'),
     ],
 )
-@pytest.mark.parametrize("encode", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
-def test_add_changes_nothing_but_the_list(project, source, before, after, encode):
-    project.manifest.write_bytes(encode(before + source))
+@pytest.mark.parametrize(("line_end", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")])
+def test_add_changes_nothing_but_the_list(project, source, before, after, line_end, encoding):
+    project.manifest.write_bytes((before + source).replace("\n", line_end).encode(encoding))
     run(project, "add", "c")
-    assert project.manifest.read_bytes() == encode(after + source)
+    assert project.manifest.read_bytes() == (after + source).replace("\n", line_end).encode()
     assert "c" in project.roots
     project.lock("--check")
 

@@ -116,10 +116,13 @@ def test_unusual_locks_are_valid(project, tmp_path, roots):
     project.lock("--check")
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_a_lock_that_bazel_cannot_read_is_rewritten(locked, encoding):
     before = locked.bytes
     locked.path.write_bytes(before.decode().encode(encoding))
+    assert "accel.lock.json\n  it is not UTF-8 text" in locked.fails()
+
+    locked.path.write_bytes(f"\N{BYTE ORDER MARK}{before.decode()}".encode(encoding))
     assert "UTF-16" in locked.lock("--check")
     assert "Wrote" in locked.lock()
     assert locked.bytes == before

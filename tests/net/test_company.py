@@ -38,7 +38,7 @@ NETRCS = {
     "clean": CLEAN.encode(),
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "latin-1": CLEAN.encode("latin-1"),
+    "a comment in latin-1": "# mé\n".encode("latin-1") + CLEAN.encode(),
     "odd spacing": CLEAN.replace(" ", " \t ").replace("\n", "\n\n").rstrip().encode(),
     "comments": ("# machine 127.0.0.1 login no\n" + CLEAN.replace("\n", " # it's mine\n")).encode(),
     "quotes": 'machine "127.0.0.1" password "s3cret\\#1" account "a b" login mé'.encode(),
@@ -59,6 +59,8 @@ def test_netrc_as_people_save_it(fetch, site, tmp_path, form):
 def test_a_bad_netrc_is_named_but_not_quoted(fetch, site, tmp_path):
     (tmp_path / "logins").write_text("machine 127.0.0.1\npassword two s3cret")
     assert "logins: line 2 is malformed" in fetch.fails(site().deb, NETRC="logins")
+    (tmp_path / "logins").write_bytes(CLEAN.encode("latin-1"))
+    assert "in UTF-8" in fetch.fails(site().deb, NETRC="logins")
     assert "cannot read the netrc file absent" in fetch.fails(site().deb, NETRC="absent")
 
 

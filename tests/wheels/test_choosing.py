@@ -67,7 +67,7 @@ def test_a_tag_is_final(wheels, github):
     github.release("empty", {})
     assert wheels.tag("0.9.1", tag="rocm-jax-v0.8.2") == "0.8.2"
     assert wheels("0.9.1", tag="team/nightly#1") == list(pair("0.9.2.dev1"))
-    assert "hint: it has `rocm-jax-v0.8.2`" in wheels.fails("0.9.1", tag="rocm-jax-v0.8.3")
+    assert "did you mean `rocm-jax-v0.8.2`" in wheels.fails("0.9.1", tag="rocm-jax-v0.8.3")
     assert "release `empty` of ROCm/rocm-jax: no wheels" in wheels.fails("0.9.1", tag="empty")
 
 

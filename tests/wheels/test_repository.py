@@ -87,7 +87,8 @@ def test_without_a_digest_it_prints_pins_that_need_no_api(bazel, github):
 
     github.requests.clear()
     declare(bazel, github, printed_pins(messages), version="0.10.0")
-    messages = fetch(bazel, files, f"--repository_cache={bazel.repository_cache}-empty")
+    empty = f"{bazel.repository_cache}-empty"
+    messages = fetch(bazel, files, f"--repository_cache={empty}", XDG_CACHE_HOME=f"{empty}-home")
     assert "from `pins`" in messages and ": WARNING" not in messages
     assert len(github.requests) == 1 and github.api_calls == []
     error = bazel.fails("build", *FILES, env={"HERMETIC_PYTHON_VERSION": "3.13"})

@@ -1,5 +1,7 @@
 //! How the hub's BUILD files refer to rules, to package repositories and to CPUs.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use crate::bazel::build_file::{Target, Value};
@@ -7,6 +9,8 @@ use crate::bazel::package_repository;
 use crate::elf::Edits;
 use crate::gpu::Gfx;
 use crate::model::Arch;
+
+const UNAVAILABLE: &str = "unavailable";
 
 /// The repositories' names, each as the start of a label, are the canonical ones.
 #[derive(Deserialize)]
@@ -42,7 +46,7 @@ impl Labels {
 
     /// A target that fails any build which depends on it.
     pub fn unavailable(&self, name: &str, message: &str) -> Target {
-        self.rule("unavailable.bzl", "unavailable", name)
+        self.rule("unavailable.bzl", UNAVAILABLE, name)
             .attr("message", message)
     }
 
@@ -74,15 +78,21 @@ impl Labels {
     }
 
     /// Makes one target of each name from the arches' own targets.
-    pub fn per_cpu(&self, arches: Vec<(&str, Vec<Target>)>) -> Vec<Target> {
+    pub fn per_cpu(&self, mut arches: Vec<(&str, Vec<Target>)>) -> Vec<Target> {
         let no_match = format!(
             "@{} has not locked this for the target platform's CPU. Add its arch to `arches`.",
             self.hub
         );
-        let branches = arches
-            .into_iter()
-            .filter(|(arch, _)| !Arch::named(arch).bazel.is_empty())
-            .map(|(arch, targets)| (self.cpu(arch), targets));
+        arches.retain(|(arch, _)| !Arch::named(arch).bazel.is_empty());
+        // One name is one rule. Where only some arches can have the target, `no_match` speaks for the rest.
+        let available: BTreeSet<String> = (arches.iter().flat_map(|(_, targets)| targets))
+            .filter(|target| target.kind != UNAVAILABLE)
+            .map(|target| target.name().to_owned())
+            .collect();
+        let branches = arches.into_iter().map(|(arch, mut targets)| {
+            targets.retain(|it| it.kind != UNAVAILABLE || !available.contains(it.name()));
+            (self.cpu(arch), targets)
+        });
         Target::merge(
             branches,
             &["actual", "also_fetch", "bundle", "deps", "src", "srcs"],

@@ -29,7 +29,7 @@ Examples:
 #[command(group = ArgGroup::new("origin").args(["rocm", "neuron", "source"]).required(true).multiple(true))]
 pub struct Args {
     /// The packages to lock [default with --rocm: HIP and rocBLAS]
-    #[arg(value_name = "PACKAGE", required_unless_present = "vendor")]
+    #[arg(value_name = "PACKAGE", required_unless_present_any = ["vendor", "gfx"])]
     packages: Vec<String>,
     /// Start from this ROCm release
     #[arg(long, value_name = "RELEASE")]
@@ -83,7 +83,12 @@ pub fn announce(manifest: &Manifest, path: &Path, lock: &Path) -> Result<ExitCod
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(args: Args) -> Result<Manifest> {
+fn describe(mut args: Args) -> Result<Manifest> {
+    args.packages.extend(args.gpus.take_other_words());
+    if args.packages.is_empty() && args.rocm.is_none() && args.neuron.is_none() {
+        let hint = "name the packages to take from the source";
+        return Err(with_hint("no package is named", hint));
+    }
     let mut manifest = Manifest {
         packages: args.packages,
         ..Manifest::default()
