@@ -1,4 +1,4 @@
-"""Build rules. See docs/rules.md."""
+"""Build rules."""
 
 load("//bazel/private:bundle.bzl", _runtime_bundle = "runtime_bundle", _runtime_bundle_test = "runtime_bundle_test")
 load("//bazel/private:patchelf.bzl", _patchelf = "patchelf")

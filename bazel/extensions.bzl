@@ -1,4 +1,4 @@
-"""Module extensions. See docs/rules.md."""
+"""Module extensions."""
 
 load("//bazel/private:packages_extension.bzl", _neuron_packages = "neuron_packages", _rocm_packages = "rocm_packages")
 load("//bazel/private:tool_extension.bzl", _accel_tool = "accel_tool")

@@ -1,4 +1,4 @@
-"""Helpers for people who keep their own module extension. See docs/rules.md."""
+"""Helpers for a module extension of your own."""
 
 load("//bazel/private:build_text.bzl", "build_text")
 load("//bazel/private:lock_file.bzl", "read_lock")

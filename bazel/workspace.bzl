@@ -1,4 +1,4 @@
-"""Macros for WORKSPACE files, on Bazel 7. See docs/install.md."""
+"""Macros for WORKSPACE files, on Bazel 7."""
 
 load("//bazel/private:hub.bzl", "declare_hub")
 load("//bazel/private:prebuilt.bzl", "PREBUILT")

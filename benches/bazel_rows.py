@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlparse
 from benches import edits
 from benches.harness import BenchError, Command, Contender, Row, digests, remove, run, shell
 from benches.inputs import LIBRARIES, derived, library, manifest, package
-from support.bazel import MODULE_HEAD, VERSIONS, launcher
+from support.bazel import MODULE_HEAD, VERSIONS, bazel_script
 from support.debs import AptRepository
 from support.inputs import CACHE, HIP_PACKAGES, debian, program
 from support.tool import TOOL
@@ -41,7 +41,7 @@ def bazel(command: str, *arguments: str) -> Command:
     """For a workspace that is the current folder's `workspace`."""
     flags = [] if command == "shutdown" else ["--repository_cache="]
     script = 'base=$PWD/output; cd workspace; exec "$1" --output_base="$base" "${@:2}"'
-    return shell(script, launcher(VERSIONS[0]), command, *flags, *arguments)
+    return shell(script, bazel_script(VERSIONS[0]), command, *flags, *arguments)
 
 
 def start(files: dict[str, str], folder: Path) -> None:

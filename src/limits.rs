@@ -39,7 +39,7 @@ pub const ELF_TABLE_SIZE: Limit = limit(
     "bytes in one ELF table",
     256 << 20,
 );
-pub const BUNDLE_SIZE: Limit = limit(
+pub const FATBIN_SIZE: Limit = limit(
     "ACCEL_REPO_MAX_BUNDLE_SIZE",
     "bytes in one unpacked bundle of GPU code",
     16 << 30,

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from support.bazel import VERSIONS, WITH_REAL_RULES, Bazel, allowed, sampled
+from support.bazel import VERSIONS, WITH_REAL_RULES, Bazel, allowed, chosen
 from support.executor import Executor
 from support.full_run import FULL
+from support.internet import Internet
 from support.server import Server
 from support.tool import Tool
 
@@ -23,6 +24,11 @@ def serve():
     yield lambda folder: servers.append(Server(folder)) or servers[-1]
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def internet(tmp_path, serve):
+    return Internet(tmp_path, serve)
 
 
 @pytest.fixture
@@ -49,7 +55,8 @@ def warm_bazels(tmp_path_factory):
 def pytest_generate_tests(metafunc):
     for fixture, versions in [("bazel", VERSIONS), ("real_bazel", WITH_REAL_RULES)]:
         if fixture in metafunc.fixturenames:
-            metafunc.parametrize(fixture, sampled(metafunc.function.__name__, versions), indirect=True)
+            (major,) = metafunc.definition.get_closest_marker("bazel", pytest.mark.bazel(8)).args
+            metafunc.parametrize(fixture, chosen(major, versions), indirect=True)
 
 
 def skip_unless_allowed(version):
@@ -65,7 +72,7 @@ def emptied(bazel):
 
 @pytest.fixture
 def bazel(request, warm_bazels):
-    """An empty workspace on a warm server of one version, or of each version in a full run."""
+    """An empty workspace on a warm server: of Bazel 8 or the marker's version, or of each version in a full run."""
     return emptied(warm_bazels[request.param])
 
 

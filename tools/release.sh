@@ -69,7 +69,7 @@ write_archive() {
   tar=$(command -v gtar || command -v tar)
   [[ $("$tar" --version) == *GNU* ]] || fail "the archive needs GNU tar; install it as gtar"
   mkdir "$tree"
-  cp -R "$root"/{BUILD.bazel,MODULE.bazel,Cargo.lock,Cargo.toml,LICENSE,README.md,bazel,docs,native,src} "$tree"
+  cp -R "$root"/{BUILD.bazel,MODULE.bazel,Cargo.lock,Cargo.toml,LICENSE,README.md,bazel,docs,e2e,native,src} "$tree"
   grep -qx 'PREBUILT = {}' "$root/$table" || fail "$table has no empty table to fill in"
   {
     grep -vx 'PREBUILT = {}' "$root/$table"

@@ -27,7 +27,7 @@ jobs:
           init-shell: none
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup component add clippy rustfmt
-      - run: tests/run.sh
+      - run: .ci/run
       - run: examples/hip/run.sh
 
   # A release has macOS binaries, so nothing that breaks their build may land.

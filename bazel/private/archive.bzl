@@ -52,14 +52,14 @@ def _http_deb_archive_impl(rctx):
 http_deb_archive = repository_rule(
     doc = """Downloads and unpacks a deb or a tarball.
 
-Without a BUILD file of yours it offers `:files`, `:libs`, `:headers` and each file by its path.""",
+Declare it with `use_repo_rule`, so that your BUILD file sees your repositories. Without a BUILD file of yours it offers `:files`, `:libs`, `:headers` and each file by its path.""",
     implementation = _http_deb_archive_impl,
     attrs = {
         "url": attr.string(doc = "Where the archive is. Tried before `urls`."),
         "urls": attr.string_list(doc = "Mirrors of the archive."),
-        "sha256": attr.string(doc = "The archive's hash."),
+        "sha256": attr.string(doc = "The archive's hash. Without one, a warning gives it."),
         "integrity": attr.string(doc = "The archive's hash as Subresource Integrity, instead of `sha256`."),
-        "strip_prefix": attr.string(doc = "A folder to unpack as the root. `./opt/x` and `opt/x` are the same."),
+        "strip_prefix": attr.string(doc = "A folder to unpack as the root. `./opt/x` and `opt/x` are the same; one that matches nothing is an error."),
         "add_prefix": attr.string(doc = "A folder to put the files in."),
         "includes": attr.string_list(doc = "Globs over the stripped paths. If given, only these are unpacked."),
         "excludes": attr.string_list(doc = "Globs over the stripped paths that are not unpacked."),

@@ -1,25 +1,25 @@
-"""Whole bundles: a hub's, a user's extension of it, and their check."""
+"""A hub's runtime, a bundle that extends it, and their check."""
 
-load(":bundle_parts.bzl", "HUB_FOLDER", "PartsInfo", "gather_parts")
 load(":check_action.bzl", "check_action")
 load(":launchers.bzl", "script", "shell_quote")
 load(":optional_files.bzl", "OptionalFilesInfo", "with_optional")
 load(":patchelf.bzl", "origin_entry", "patch")
 load(":runtime_info.bzl", "RuntimeInfo", "join", "runtime_dir", "runtime_info", "runtime_variables")
+load(":runtime_parts.bzl", "HUB_FOLDER", "PartsInfo", "gather_parts")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
 
 _NESTED = "extra"
 
-def _bundle_providers(ctx, bundle, parts, check, is_part = False):
+def _runtime_providers(ctx, runtime, parts, check, is_part = False):
     files = parts.files.values()
-    reports = [check_action(ctx, bundle, is_part)] if check else []
+    reports = [check_action(ctx, runtime, is_part)] if check else []
     return [
         DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files)),
         OutputGroupInfo(_validation = depset(reports)),
-        runtime_variables(bundle),
-        bundle,
+        runtime_variables(runtime),
+        runtime,
         parts,
     ]
 
@@ -27,7 +27,7 @@ def _only_optional_files(target):
     """What a runtime gives under `with_optional`, where nothing of it is built."""
     return [target[OptionalFilesInfo], RuntimeInfo()]
 
-def _hub_bundle_impl(ctx):
+def _hub_runtime_impl(ctx):
     if ctx.attr.optional and OptionalFilesInfo in ctx.attr.optional:
         return _only_optional_files(ctx.attr.optional)
     edits, files, keys = {}, {}, []
@@ -36,14 +36,14 @@ def _hub_bundle_impl(ctx):
         keys.extend(part.keys)
         for path, file in part.files.items():
             if files.setdefault(path, file) != file:
-                fail("Two packages disagree on {} in the bundle: {} and {}. ".format(path, files[path].owner, file.owner) +
+                fail("Two packages disagree on {} in the runtime: {} and {}. ".format(path, files[path].owner, file.owner) +
                      "Put one of them in the manifest's `exclude`.")
     parts = PartsInfo(edits = edits, files = files, keys = keys)
-    bundle = runtime_info(ctx, HUB_FOLDER, arch = ctx.attr.arch, files = files, hub = ctx.attr.hub, lock = ctx.file.lock, user_paths = [])
-    return _bundle_providers(ctx, bundle, parts, files and not ctx.attr.skip_check, ctx.attr.is_partial)
+    runtime = runtime_info(ctx, HUB_FOLDER, arch = ctx.attr.arch, files = files, hub = ctx.attr.hub, lock = ctx.file.lock, user_paths = [])
+    return _runtime_providers(ctx, runtime, parts, files and not ctx.attr.skip_check, ctx.attr.is_partial)
 
-hub_bundle = rule(
-    implementation = _hub_bundle_impl,
+hub_runtime = rule(
+    implementation = _hub_runtime_impl,
     attrs = {
         "also_fetch": attr.label_list(doc = "Targets of packages to fetch first, even if they add no file."),
         "arch": attr.string(mandatory = True),
@@ -108,7 +108,7 @@ def _runtime_bundle_impl(ctx):
     parts = PartsInfo(edits = base_parts.edits, files = files, keys = keys)
     user_paths = base.user_paths + users.keys()
     bundle = runtime_info(ctx, ctx.label.name, arch = base.arch, files = files, hub = base.hub, lock = base.lock, user_paths = user_paths)
-    return _bundle_providers(ctx, bundle, parts, ctx.attr.check)
+    return _runtime_providers(ctx, bundle, parts, ctx.attr.check)
 
 _runtime_bundle = rule(
     implementation = _runtime_bundle_impl,
@@ -132,9 +132,8 @@ def runtime_bundle(name, runtime, srcs = [], binaries = [], data = {}, complete 
         srcs: Libraries for `lib/`. Each gets the bundle's search path. One that replaces a library of the
             runtime also gets that library's edits.
         binaries: Programs for `bin/`. Each gets the bundle's search path.
-        data: Other files, each with the folder that it goes in.
+        data: Other files, each with the folder that it goes in: `{":ids": "share/libdrm"}`.
         complete: Whether to add from the lock, under `extra/`, what your files need and the runtime lacks.
-            Bazel fetches before an action can read your files, so this fetches every locked package that has a library.
         check: Whether a finding fails every build that uses the bundle.
         **kwargs: Attributes that all rules have.
     """

@@ -7,7 +7,7 @@ data. So that folder gets a forwarder with the library's name. src/bazel/forward
 
 load("@rules_cc//cc:cc_import.bzl", "cc_import")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
-load(":bundle_parts.bzl", "HUB_FOLDER")
+load(":runtime_parts.bzl", "HUB_FOLDER")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")

@@ -92,7 +92,7 @@ def compile_sources(ctx, toolchain, srcs, context, further_inputs, gfx, copts, r
     return objects
 
 def link_device_code(ctx, toolchain, objects, gfx, copts, further_inputs, out = None):
-    """Links the device code of relocatable objects into one bundle.
+    """Links the device code of relocatable objects into one fatbin.
 
     Args:
         ctx: The context of a HIP rule.
@@ -101,7 +101,7 @@ def link_device_code(ctx, toolchain, objects, gfx, copts, further_inputs, out = 
         gfx: The GPU targets.
         copts: The target's own flags, which matter here since this step generates the machine code.
         further_inputs: Files that `copts` name.
-        out: Where to write the bare bundle. Without it, the bundle goes in a host object.
+        out: Where to write the bare fatbin. Without it, the fatbin goes in a host object.
 
     Returns:
         The file that it writes.

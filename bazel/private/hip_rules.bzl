@@ -117,7 +117,7 @@ def _hip_library_impl(ctx):
     libraries = [_archive(compiled, ctx.label.name, compiled.objects, ctx.attr.alwayslink)] if compiled.objects else []
     if ctx.attr.rdc:
         # The linker meets this archive before those of the dependencies, and it has their device code too. So a
-        # program takes one bundle, the topmost. With no sources nothing refers to it, and it must be forced in.
+        # program takes one fatbin, the topmost. With no sources nothing refers to it, and it must be forced in.
         image = _link_device_code(ctx, compiled)
         libraries.append(_archive(compiled, ctx.label.name + ".device", [image], alwayslink = not compiled.objects))
     linker_input = cc_common.create_linker_input(
@@ -146,11 +146,11 @@ def _hip_code_object_impl(ctx):
     return [DefaultInfo(files = depset([out]), runfiles = ctx.runfiles([out]))]
 
 _SHARED_ATTRS = {
-    "srcs": attr.label_list(doc = "Sources, all compiled as HIP, and private headers.", allow_files = _SOURCES + _HEADERS),
+    "srcs": attr.label_list(doc = "Sources (`.hip`, `.cu`, `.cc`, `.cpp`, `.cxx`, `.c++`), all compiled as HIP, and private headers.", allow_files = _SOURCES + _HEADERS),
     "hdrs": attr.label_list(doc = "Public headers.", allow_files = True),
     "deps": attr.label_list(doc = "`hip_library`, `cc_library` and hub targets.", providers = [CcInfo]),
     "gfx": attr.string_list(doc = "The GPUs to compile for. By default the flag's, else the manifest's."),
-    "copts": attr.string_list(doc = "Flags for clang, for both host and device code."),
+    "copts": attr.string_list(doc = "Flags for clang. Put `-Xarch_host` or `-Xarch_device` before one that is for a single side."),
     "defines": attr.string_list(doc = "Macros for this target and those that depend on it."),
     "local_defines": attr.string_list(doc = "Macros for this target alone."),
     "includes": attr.string_list(doc = "Include folders for this target and those that depend on it."),
@@ -164,7 +164,7 @@ _SHARED_ATTRS = {
 _TOOLCHAINS = [config_common.toolchain_type(HIP_TOOLCHAIN_TYPE, mandatory = False)] + use_cc_toolchain()
 
 hip_library = rule(
-    doc = "Compiles HIP sources into a library that C++ rules can depend on. It brings the HIP runtime.",
+    doc = "Compiles HIP sources into a static, position-independent library that C++ rules can depend on. It brings the HIP runtime.",
     implementation = _hip_library_impl,
     attrs = _SHARED_ATTRS | {
         "rdc": attr.bool(doc = "Lets device code use that of other files, and of dependencies that set this too."),
@@ -179,7 +179,7 @@ hip_library = rule(
 )
 
 hip_code_object = rule(
-    doc = "Compiles HIP sources into `<name>.co`, a file for `hipModuleLoad`.",
+    doc = "Links HIP sources and `rdc` dependencies into `<name>.co`, a file for `hipModuleLoad` with code for each GPU.",
     implementation = _hip_code_object_impl,
     attrs = _SHARED_ATTRS,
     fragments = ["cpp"],

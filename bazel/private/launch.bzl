@@ -1,9 +1,9 @@
 """A hub's `:run`, `:mock_gpu`, `:simulator` and `:smoke_test`. src/launch does their work."""
 
-load(":bundle_parts.bzl", "HUB_FOLDER")
 load(":launchers.bzl", "rlocation_path", "runfiles_script", "shell_quote")
 load(":run.bzl", "request_text")
 load(":runtime_info.bzl", "runtime_info")
+load(":runtime_parts.bzl", "HUB_FOLDER")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
 visibility("public")
@@ -46,7 +46,7 @@ def _launcher(ctx, mode, **natives):
     }}))
     words = ["bazel", '"$root"/' + shell_quote(rlocation_path(ctx, request)), "--", '"$root"']
     script = runfiles_script(ctx, "_launch/" + ctx.label.name, rlocation_path(ctx, tool), words)
-    files = [tool, request, ctx.file.lock] + natives.values() + ctx.files.glibc + ctx.files.bundle
+    files = [tool, request, ctx.file.lock] + natives.values() + ctx.files.glibc + ctx.files.runtime
     return [DefaultInfo(executable = script, runfiles = ctx.runfiles(files))]
 
 def _run_launcher_impl(ctx):
@@ -62,7 +62,7 @@ def _smoke_test_impl(ctx):
     return _launcher(ctx, "smoke_test", mock = ctx.file._mock, calls = ctx.file._calls)
 
 _ATTRS = {
-    "bundle": attr.label(doc = "As much of the runtime as the launcher carries."),
+    "runtime": attr.label(doc = "As much of the runtime as the launcher carries."),
     "glibc": attr.label(providers = [_GlibcInfo]),
     "hub": attr.string(doc = "The name that users know the hub by.", mandatory = True),
     "lock": attr.label(allow_single_file = True, mandatory = True),

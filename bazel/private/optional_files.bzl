@@ -4,7 +4,7 @@ If `:runtime` always depended on them, every build would fetch their packages. S
 leads. A `runtime_bundle` reaches it that way too, which works through any alias or `select`.
 """
 
-load(":bundle_parts.bzl", "path_in_repository")
+load(":runtime_parts.bzl", "path_in_repository")
 
 visibility("public")
 

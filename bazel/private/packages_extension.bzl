@@ -6,7 +6,7 @@ load(":lock_file.bzl", "read_lock")
 visibility("//...")
 
 _install = tag_class(
-    doc = "Declares a hub repository for one lock.",
+    doc = "Declares the hub of one lock. Two may not claim one name.",
     attrs = {
         "name": attr.string(doc = "The hub's name.", mandatory = True),
         "manifest": attr.label(doc = "The manifest. Without one the lock is taken as it is, and `:lock` cannot run."),
@@ -42,13 +42,13 @@ def _packages_impl(module_ctx):
     )
 
 rocm_packages = module_extension(
-    doc = "Turns a locked ROCm release, or any locked apt packages, into targets.",
+    doc = "Turns locks into hubs. `bazel mod tidy` writes the `use_repo` line.",
     implementation = _packages_impl,
     tag_classes = {"install": _install},
 )
 
 neuron_packages = module_extension(
-    doc = "Turns a locked Neuron release into targets.",
+    doc = "The same as `rocm_packages`: the manifest names the vendor.",
     implementation = _packages_impl,
     tag_classes = {"install": _install},
 )

@@ -49,7 +49,7 @@ def _default_main(name, srcs):
 def py_binary_with_script(name, python_version = "", args = [], tags = [], visibility = None, **kwargs):
     """A `py_binary` built with `@rules_python//python/config_settings:bootstrap_impl` set to `script`.
 
-    It then starts without a Python on the host's `PATH`, as Neuron's compiler launchers need.
+    Its dependencies are too, whatever the rest of the build uses, and it provides `PyInfo`. It starts without a Python on the host's `PATH`, as Neuron's compiler launchers need.
 
     Args:
         name: The program's name.

@@ -83,6 +83,8 @@ wheel_file = rule(
 def py_import(name, wheel, deps = [], wheel_deps = [], zip_deps = [], testonly = False, visibility = ["//visibility:public"], runtime = None, **kwargs):
     """Installs a wheel into the folder `<name>_unpacked_wheel`, and offers that as a `py_library`.
 
+    The attributes mean what they do in XLA's macro of this name. Two files with one path and different content are an error.
+
     Args:
         name: The library's name.
         wheel: The wheel. Its file may have any name.
@@ -93,6 +95,7 @@ def py_import(name, wheel, deps = [], wheel_deps = [], zip_deps = [], testonly =
         testonly: Whether only tests may depend on it.
         visibility: The library's visibility.
         runtime: A hub's `:runtime`, or a `runtime_bundle`, for the wheel's native files to load from.
+            A `py_import` that has one can be in `wheel_deps` only of another with the same.
         **kwargs: Attributes that every rule has, such as `tags`.
     """
     folder = name + "_unpacked_wheel"

@@ -15,14 +15,14 @@ _ATTRS = {
         doc = "Such as `3.12`, `3.12.4` or `3.13-ft`. `HERMETIC_PYTHON_VERSION` overrides it unless that is empty.",
         mandatory = True,
     ),
-    "rocm_version": attr.string(doc = "Such as `7`, `7.2` or `7.2.0`. By default, the highest that has a pair."),
+    "rocm_version": attr.string(doc = "Such as `7`, `7.2` or `7.2.0`; `7.1` matches 7.1.1, never 7.14. By default, the highest that has a pair."),
     "platform": attr.string(
-        doc = "The platform tag that the wheels must run on. `manylinux_2_28_x86_64` also rules out those that need a newer glibc.",
+        doc = "The platform tag that the wheels must run on, whatever the host is. `manylinux_2_28_x86_64` also rules out those that need a newer glibc.",
         default = "linux_x86_64",
     ),
     "tag": attr.string(doc = "Take this release and no other."),
     "fallback": attr.string(
-        doc = "How far to go when jaxlib's own release has no pair: to any release, to those of the same major.minor, or nowhere.",
+        doc = "How far to go when jaxlib's own release has no pair: to any release (`newest`), to those of the same major.minor (`minor`), or nowhere (`none`).",
         default = "newest",
         values = ["newest", "minor", "none"],
     ),
@@ -81,8 +81,7 @@ def _rocm_wheels_repository_impl(rctx):
 rocm_wheels_repository = repository_rule(
     doc = """Offers JAX's ROCm plugin and PJRT wheels, from the workspace's `dist/` or from a GitHub release.
 
-The targets are `:rocm_plugin_py_import` and `:rocm_pjrt_py_import`, and the files `plugin.whl` and `pjrt.whl`.
-`GITHUB_TOKEN` authenticates.""",
+The targets are `:rocm_plugin_py_import`, which depends on `:rocm_pjrt_py_import`, and the files `plugin.whl` and `pjrt.whl`.""",
     implementation = _rocm_wheels_repository_impl,
     attrs = _ATTRS,
 )

@@ -3,7 +3,7 @@
 visibility("public")
 
 RuntimeInfo = provider(
-    doc = "A hub's `:runtime`, or a `runtime_bundle`.",
+    doc = "A hub's `:runtime`, or a `runtime_bundle`, for your own rules. The target's default runfiles hold the same files.",
     fields = {
         "arch": "The Debian name of its CPU: `amd64` or `arm64`.",
         "files": "Each `File` by its path in the folder, such as `lib/libamdhip64.so.7`. One may be a directory.",

@@ -38,11 +38,11 @@ def _runtime_tar_impl(ctx):
     return [DefaultInfo(files = depset(tars))]
 
 runtime_tar = rule(
-    doc = "Writes a runtime as plain, reproducible tars, lowest layer first. See docs/shipping.md.",
+    doc = "Writes a runtime as plain, reproducible tars, lowest layer first: `<name>.tar`, or `<name>.0.tar` and on.",
     implementation = _runtime_tar_impl,
     attrs = {
         "bundle": attr.label(doc = "A hub's `:runtime`, or a `runtime_bundle`.", providers = [RuntimeInfo], mandatory = True),
-        "layers": attr.int(doc = "How many tars to write.", default = 1),
+        "layers": attr.int(doc = "How many tars to write, from 1 to 100.", default = 1),
         "prefix": attr.string(doc = "The folder that holds the files, such as `/opt/app`.", mandatory = True),
     },
     toolchains = [TOOLCHAIN_TYPE],

@@ -8,7 +8,7 @@ visibility("//...")
 _prebuilt = tag_class(
     doc = "Takes accel-repo for one platform from your own server. Root module only.",
     attrs = {
-        "platform": attr.string(doc = "The platform that the binary runs on.", mandatory = True, values = PLATFORMS.keys()),
+        "platform": attr.string(doc = "`linux-x86_64`, `linux-aarch64`, `macos-x86_64` or `macos-aarch64`.", mandatory = True, values = PLATFORMS.keys()),
         "urls": attr.string_list(doc = "Mirrors of the bare executable.", mandatory = True, allow_empty = False),
         "sha256": attr.string(doc = "The executable's hash.", mandatory = True),
     },

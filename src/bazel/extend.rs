@@ -1,4 +1,4 @@
-//! The bundle's build actions, other than editing one library.
+//! The build actions of a runtime and of a bundle, other than editing one library.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ use crate::report::with_hint;
 use crate::runtime::{Catalog, PackagePath, Part, PartKey, Plan};
 use crate::{elf, file, gpu, sdk};
 
-/// Files of different packages that claim one path in the bundle.
+/// Files of different packages that claim one path in the runtime.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CopyIdentical {

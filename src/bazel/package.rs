@@ -35,7 +35,7 @@ pub fn declared_target(name: &str) -> String {
     format!("_declared/{name}")
 }
 
-/// The target that holds the data for one place in the bundle.
+/// The target that holds the data for one place in the runtime.
 pub fn data_target(to: &str) -> String {
     format!("_data/{to}")
 }

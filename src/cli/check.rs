@@ -23,7 +23,7 @@ Examples:
 #[command(mut_arg("gfx", |arg| arg.help("A GPU whose kernels must be there")))]
 #[command(after_help = EXAMPLES, override_usage = "accel-repo check [OPTIONS] <DIR>")]
 pub struct Args {
-    /// A bundle, any other folder, or one library or program
+    /// A runtime, any other folder, or one library or program
     #[arg(required_unless_present = "gfx")]
     dir: Option<PathBuf>,
     /// Name the package that would meet each need, and take defaults from the lock's manifest

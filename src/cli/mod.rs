@@ -24,7 +24,7 @@ Examples:
   accel-repo lock                              Pin what it names in accel.lock.json
   accel-repo lock --update rocblas             Move one pin
   accel-repo unpack rocblas.deb --out rocblas  Unpack one package
-  accel-repo check runtime/                    Prove that a bundle will load
+  accel-repo check runtime/                    Prove that a runtime will load
 
 Run `accel-repo COMMAND --help` for a command's flags and examples.";
 

@@ -1,9 +1,9 @@
-//! Which of a bundle's code objects HIP loads on a GPU.
+//! Which of a fatbin's code objects HIP loads on a GPU.
 //!
 //! It takes code for the GPU's own processor, else for its generic target, else SPIR-V. A feature
 //! that a code object names must be the same on the GPU, and one that it omits may be either way.
 
-use super::bundle::CodeObject;
+use super::fatbin::CodeObject;
 use super::target::{Gfx, SPIRV};
 
 /// Every way in which the two features of a GPU can be set.

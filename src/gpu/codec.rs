@@ -1,4 +1,4 @@
-//! The header and the compression of a compressed bundle.
+//! The header and the compression of a compressed fatbin.
 
 use std::io::{self, BufRead, Read, Write};
 
@@ -7,15 +7,15 @@ use flate2::{bufread::ZlibDecoder, write::ZlibEncoder};
 use md5::{Digest, Md5};
 use zstd::zstd_safe::{CCtx, CParameter, DCtx, DParameter, ResetDirective, get_error_name};
 
-use super::bundle::{damaged, number};
+use super::fatbin::{damaged, number};
 use crate::elf::Unsupported;
-use crate::limits::{BUNDLE_SIZE, DECODER_MEMORY};
+use crate::limits::{DECODER_MEMORY, FATBIN_SIZE};
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
 const ZLIB: u64 = 0;
 const ZSTD: u64 = 1;
 
-/// The header of a compressed bundle. The whole plain bundle follows it as one stream.
+/// The header of a compressed fatbin. The whole plain fatbin follows it as one stream.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Header {
     version: u64,
@@ -48,8 +48,8 @@ impl Header {
             header.packed_size > header.size(),
             damaged("it is shorter than its header")
         );
-        let bound = BUNDLE_SIZE.get()?;
-        ensure!(header.unpacked_size <= bound, BUNDLE_SIZE.exceeded(bound));
+        let bound = FATBIN_SIZE.get()?;
+        ensure!(header.unpacked_size <= bound, FATBIN_SIZE.exceeded(bound));
         Ok(header)
     }
 
@@ -87,12 +87,12 @@ fn zstd_error(code: usize) -> io::Error {
     io::Error::other(get_error_name(code))
 }
 
-/// Decompresses one bundle after another, and keeps its memory between them.
+/// Decompresses one fatbin after another, and keeps its memory between them.
 #[derive(Default)]
 pub(super) struct Unpacker(DCtx<'static>);
 
 impl Unpacker {
-    /// The plain bundle, given the bytes that follow `header`.
+    /// The plain fatbin, given the bytes that follow `header`.
     pub fn open<'a>(
         &'a mut self,
         header: &Header,
@@ -127,12 +127,12 @@ pub(super) enum Effort {
     Thorough,
 }
 
-/// Compresses one bundle after another, and keeps its memory between them.
+/// Compresses one fatbin after another, and keeps its memory between them.
 #[derive(Default)]
 pub(super) struct Packer(CCtx<'static>);
 
 impl Packer {
-    /// A compressed bundle of the `size` bytes that `fill` writes. It has the version and method of
+    /// A compressed fatbin of the `size` bytes that `fill` writes. It has the version and method of
     /// `like`, since an older runtime cannot read a newer one.
     pub fn pack(
         &mut self,

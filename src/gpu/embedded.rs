@@ -1,7 +1,7 @@
-//! Finds the bundles that a library or program embeds.
+//! Finds the fatbins that a library or program embeds.
 //!
 //! Clang puts them in one section. Another has a record for each source file, which points at that
-//! file's bundle, and which the library hands to HIP when it is loaded.
+//! file's fatbin, and which the library hands to HIP when it is loaded.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -10,12 +10,12 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Result, bail, ensure};
 
-use super::bundle::{Bundle, MAGIC, PAGE};
 use super::codec::Unpacker;
+use super::fatbin::{Fatbin, MAGIC, PAGE};
 use super::target::Gfx;
 use crate::elf::{Image, Pointer, Region, Tables, Unsupported};
 
-const BUNDLES: &str = ".hip_fatbin";
+const FATBINS: &str = ".hip_fatbin";
 const RECORDS: &str = ".hipFatBinSegment";
 const PACK_REFERENCE: &str = ".rocm_kpack_ref";
 pub const ANY_GPU: &str = "@GFXARCH@";
@@ -24,14 +24,14 @@ const RECORD_SIZE: usize = 24;
 const RECORD_MAGIC: &[u8] = b"FPIH";
 const POINTER_OFFSET: u64 = 8;
 
-/// The bundles of a part of a file, which has nothing else in it but zeros.
-pub(super) struct Bundles<'a> {
+/// The fatbins of a part of a file, which has nothing else in it but zeros.
+pub(super) struct Fatbins<'a> {
     file: &'a File,
     rest: Range<u64>,
     unpacker: Unpacker,
 }
 
-impl<'a> Bundles<'a> {
+impl<'a> Fatbins<'a> {
     pub fn new(file: &'a File, part: Range<u64>) -> Self {
         Self {
             file,
@@ -40,7 +40,7 @@ impl<'a> Bundles<'a> {
         }
     }
 
-    fn read(&mut self) -> Result<Option<Bundle>> {
+    fn read(&mut self) -> Result<Option<Fatbin>> {
         const ZEROS: [u8; PAGE as usize] = [0; _];
         let mut buffer = [0; PAGE as usize + MAGIC.len()];
         while !self.rest.is_empty() {
@@ -55,51 +55,51 @@ impl<'a> Bundles<'a> {
             let zeros = page.iter().take_while(|byte| **byte == 0).count();
             self.rest.start += zeros as u64;
             ensure!(
-                Bundle::starts(&buffer[zeros..length]),
+                Fatbin::starts(&buffer[zeros..length]),
                 Unsupported::because(format!(
                     "the bytes at offset {:#x} are no bundle",
                     self.rest.start
                 ))
             );
-            let bundle = Bundle::read(self.file, self.rest.clone(), &mut self.unpacker)?;
-            self.rest.start = bundle.in_file.end;
-            return Ok(Some(bundle));
+            let fatbin = Fatbin::read(self.file, self.rest.clone(), &mut self.unpacker)?;
+            self.rest.start = fatbin.in_file.end;
+            return Ok(Some(fatbin));
         }
         Ok(None)
     }
 }
 
-impl Iterator for Bundles<'_> {
-    type Item = Result<Bundle>;
+impl Iterator for Fatbins<'_> {
+    type Item = Result<Fatbin>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.read().inspect_err(|_| self.rest = 0..0).transpose()
     }
 }
 
-/// Every bundle of a file, whatever points at it.
-pub(super) fn bundles(image: &Image) -> Result<impl Iterator<Item = Result<Bundle>>> {
-    let regions = image.regions(BUNDLES)?.into_iter();
-    Ok(regions.flat_map(|region| Bundles::new(image.file(), region.in_file())))
+/// Every fatbin of a file, whatever points at it.
+pub(super) fn fatbins(image: &Image) -> Result<impl Iterator<Item = Result<Fatbin>>> {
+    let regions = image.regions(FATBINS)?.into_iter();
+    Ok(regions.flat_map(|region| Fatbins::new(image.file(), region.in_file())))
 }
 
 /// The targets that a file embeds code for, without features: `gfx90a`, `gfx11-generic` or
 /// `amdgcnspirv`. It is empty if the file has no such code, or keeps it in a form that is unknown.
 ///
-/// Only the bundles' tables are read, and no more of them once each of `gpus` can load something.
+/// Only the fatbins' tables are read, and no more of them once each of `gpus` can load something.
 /// With no `gpus`, or one that can load nothing, the answer is complete.
 pub fn embedded_targets(image: &Image, gpus: &[Gfx]) -> Result<BTreeSet<String>> {
     let mut targets = BTreeSet::new();
     // Most files have no GPU code, and their symbols need not be read to confirm it.
     if image
-        .regions(BUNDLES)
+        .regions(FATBINS)
         .is_ok_and(|regions| regions.is_empty())
     {
         return Ok(targets);
     }
-    for bundle in bundles(image)? {
-        match bundle {
-            Ok(bundle) => targets.extend(bundle.processors().map(str::to_owned)),
+    for fatbin in fatbins(image)? {
+        match fatbin {
+            Ok(fatbin) => targets.extend(fatbin.processors().map(str::to_owned)),
             Err(error) if error.is::<Unsupported>() => return Ok(BTreeSet::new()),
             Err(error) => return Err(error),
         }
@@ -123,17 +123,17 @@ pub fn packs(image: &Image) -> Result<Vec<String>> {
     Ok(packs)
 }
 
-/// The section that holds a file's bundles; `None` if the file has no GPU code of its own.
+/// The section that holds a file's fatbins; `None` if the file has no GPU code of its own.
 pub(super) fn section(image: &Image) -> Result<Option<Region>> {
-    match image.regions(BUNDLES)?[..] {
+    match image.regions(FATBINS)?[..] {
         [region] => Ok(Some(region)),
         // kpack moves the code out of a library, and leaves the records.
         [] if !image.regions(RECORDS)?.is_empty() || !registers_code(image)? => Ok(None),
         [] => bail!(Unsupported::because(format!(
-            "it has no section named {BUNDLES}"
+            "it has no section named {FATBINS}"
         ))),
         _ => bail!(Unsupported::because(format!(
-            "it has several sections named {BUNDLES}"
+            "it has several sections named {FATBINS}"
         ))),
     }
 }
@@ -143,12 +143,12 @@ fn registers_code(image: &Image) -> Result<bool> {
     Ok(Tables::read(image)?.is_some_and(imports))
 }
 
-/// Every pointer into the section. The bundles may move only if a record leads to each of them,
-/// and nothing leads anywhere else: code that uses a bundle directly cannot be found or changed.
+/// Every pointer into the section. The fatbins may move only if a record leads to each of them,
+/// and nothing leads anywhere else: code that uses a fatbin directly cannot be found or changed.
 pub(super) fn pointers(
     image: &Image,
     section: &Region,
-    bundles: &[Bundle],
+    fatbins: &[Fatbin],
 ) -> Result<Vec<Pointer>> {
     let mut slots = Vec::new();
     for region in image.regions(RECORDS)? {
@@ -174,8 +174,8 @@ pub(super) fn pointers(
     }
     slots.sort_unstable();
     let references = image.references(section, &slots)?;
-    let address = |bundle: &Bundle| section.address + (bundle.in_file.start - section.offset);
-    let starts: BTreeSet<u64> = bundles.iter().map(address).collect();
+    let address = |fatbin: &Fatbin| section.address + (fatbin.in_file.start - section.offset);
+    let starts: BTreeSet<u64> = fatbins.iter().map(address).collect();
     let targets = references.pointers.iter().map(|pointer| &pointer.target);
     ensure!(
         targets

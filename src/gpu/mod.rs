@@ -1,9 +1,9 @@
 //! GPU targets, and the code and files that belong to each.
 
-mod bundle;
 mod choice;
 mod codec;
 mod embedded;
+mod fatbin;
 mod names;
 mod prune;
 mod rewrite;

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::bundle::{Bundle, CodeObject, PAGE, describe};
 use super::choice::keep;
-use super::embedded::{self, Bundles};
+use super::embedded::{self, Fatbins};
+use super::fatbin::{CodeObject, Fatbin, PAGE, describe};
 use super::rewrite::{Fingerprint, Worker, place};
 use super::target::Gfx;
 use crate::elf::{self, Edits, Image, Item, Patch, Region, Repack, Unsupported};
@@ -45,9 +45,9 @@ pub fn patch(input: &Path, output: &Path, edits: &Edits, gpus: &[Gfx]) -> Result
 pub(super) struct Pruning {
     /// `None` if the file's code stays as it is.
     pub repack: Option<Repack>,
-    /// What each bundle of the output must hold.
+    /// What each fatbin of the output must hold.
     fingerprints: Vec<Fingerprint>,
-    /// The parts of plain bundles that are never read, in the file's order.
+    /// The parts of plain fatbins that are never read, in the file's order.
     dropped: Vec<Range<u64>>,
     /// Says which of the GPUs can load none of the file's code.
     missing: Option<String>,
@@ -84,8 +84,8 @@ impl Pruning {
         let Some(section) = embedded::section(image)? else {
             return Ok(());
         };
-        let bundles = Bundles::new(image.file(), section.in_file()).collect::<Result<Vec<_>>>()?;
-        let present: BTreeSet<&str> = bundles.iter().flat_map(Bundle::processors).collect();
+        let fatbins = Fatbins::new(image.file(), section.in_file()).collect::<Result<Vec<_>>>()?;
+        let present: BTreeSet<&str> = fatbins.iter().flat_map(Fatbin::processors).collect();
         let is_served = |gpu: &Gfx| {
             gpu.runs_any(&present)
                 || gpu
@@ -107,21 +107,21 @@ impl Pruning {
                 "has no code for {unserved}, only for {present}{outcome}"
             ));
         }
-        let kept: Vec<Vec<CodeObject>> = bundles
+        let kept: Vec<Vec<CodeObject>> = fatbins
             .iter()
-            .map(|bundle| kept_objects(bundle, gpus))
+            .map(|fatbin| kept_objects(fatbin, gpus))
             .collect();
-        let is_whole = |(bundle, kept): (&Bundle, &Vec<_>)| bundle.objects.len() == kept.len();
-        if is_useless || bundles.iter().zip(&kept).all(is_whole) {
+        let is_whole = |(fatbin, kept): (&Fatbin, &Vec<_>)| fatbin.objects.len() == kept.len();
+        if is_useless || fatbins.iter().zip(&kept).all(is_whole) {
             return Ok(());
         }
-        let pointers = embedded::pointers(image, &section, &bundles)?;
-        let rewritten = on_every_core(&bundles, |worker, index| {
-            worker.rewrite(image.file(), &bundles[index], &kept[index])
+        let pointers = embedded::pointers(image, &section, &fatbins)?;
+        let rewritten = on_every_core(&fatbins, |worker, index| {
+            worker.rewrite(image.file(), &fatbins[index], &kept[index])
         })?;
         let mut items: Vec<Item> = Vec::new();
-        for (bundle, new) in bundles.iter().zip(rewritten) {
-            let old_address = section.address + (bundle.in_file.start - section.offset);
+        for (fatbin, new) in fatbins.iter().zip(rewritten) {
+            let old_address = section.address + (fatbin.in_file.start - section.offset);
             let after = |last: &Item| place(last.address + last.size, old_address);
             let address = items.last().map_or(old_address, after);
             items.push(Item {
@@ -131,9 +131,9 @@ impl Pruning {
                 pieces: new.pieces,
             });
             self.fingerprints.push(new.fingerprint);
-            let kept = keep(&bundle.objects, gpus);
-            if bundle.compression.is_none() && kept.contains(&false) {
-                self.dropped.extend(bundle.dropped(&kept));
+            let kept = keep(&fatbin.objects, gpus);
+            if fatbin.compression.is_none() && kept.contains(&false) {
+                self.dropped.extend(fatbin.dropped(&kept));
             }
         }
         let size = section_size(&section, &items);
@@ -152,23 +152,23 @@ impl Pruning {
             return Ok(());
         };
         let section = embedded::section(written)?.context("it has lost its GPU code")?;
-        let bundles =
-            Bundles::new(written.file(), section.in_file()).collect::<Result<Vec<_>>>()?;
-        let found = on_every_core(&bundles, |worker, index| {
-            worker.fingerprint(written.file(), &bundles[index], &bundles[index].objects)
+        let fatbins =
+            Fatbins::new(written.file(), section.in_file()).collect::<Result<Vec<_>>>()?;
+        let found = on_every_core(&fatbins, |worker, index| {
+            worker.fingerprint(written.file(), &fatbins[index], &fatbins[index].objects)
         })?;
         ensure!(found == self.fingerprints, "a code object differs");
         let old_starts: Vec<u64> = repack.items.iter().map(|item| item.old_address).collect();
-        let new_start = |bundle: &Bundle| section.address + (bundle.in_file.start - section.offset);
-        let new_starts: Vec<u64> = bundles.iter().map(new_start).collect();
-        // For each pointer, which bundle it leads to.
+        let new_start = |fatbin: &Fatbin| section.address + (fatbin.in_file.start - section.offset);
+        let new_starts: Vec<u64> = fatbins.iter().map(new_start).collect();
+        // For each pointer, which fatbin it leads to.
         let routes = |pointers: &[elf::Pointer], starts: &[u64]| -> BTreeMap<_, _> {
             (pointers
                 .iter()
                 .map(|pointer| (pointer.slot, starts.binary_search(&pointer.target))))
             .collect()
         };
-        let pointers = embedded::pointers(written, &section, &bundles)?;
+        let pointers = embedded::pointers(written, &section, &fatbins)?;
         ensure!(
             routes(&pointers, &new_starts) == routes(&repack.pointers, &old_starts),
             "a pointer leads to another bundle"
@@ -177,15 +177,15 @@ impl Pruning {
     }
 }
 
-fn kept_objects(bundle: &Bundle, gpus: &[Gfx]) -> Vec<CodeObject> {
-    let pairs = bundle.objects.iter().zip(keep(&bundle.objects, gpus));
+fn kept_objects(fatbin: &Fatbin, gpus: &[Gfx]) -> Vec<CodeObject> {
+    let pairs = fatbin.objects.iter().zip(keep(&fatbin.objects, gpus));
     pairs
         .filter(|(_, is_kept)| *is_kept)
         .map(|(object, _)| object.clone())
         .collect()
 }
 
-/// HIP reads a page from the start of a bundle however small that is, so the page stays mapped.
+/// HIP reads a page from the start of a fatbin however small that is, so the page stays mapped.
 fn section_size(section: &Region, items: &[Item]) -> u64 {
     let end = items
         .last()
@@ -193,15 +193,15 @@ fn section_size(section: &Region, items: &[Item]) -> u64 {
     (end - section.address).min(section.size)
 }
 
-/// Runs `work` for the index of each bundle, largest first. The results are in the bundles' order.
+/// Runs `work` for the index of each fatbin, largest first. The results are in the fatbins' order.
 fn on_every_core<T: Send>(
-    bundles: &[Bundle],
+    fatbins: &[Fatbin],
     work: impl Fn(&mut Worker, usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let sizes: Vec<u64> = bundles.iter().map(Bundle::size).collect();
+    let sizes: Vec<u64> = fatbins.iter().map(Fatbin::size).collect();
     let threads = parallel::cores().min(MAX_THREADS);
     let results = parallel::largest_first(threads, &sizes, |worker, index| {
-        work(worker, index).with_context(|| describe(bundles[index].in_file.start))
+        work(worker, index).with_context(|| describe(fatbins[index].in_file.start))
     });
     results.into_iter().collect()
 }

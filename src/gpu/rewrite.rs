@@ -1,15 +1,15 @@
-//! Rebuilds one bundle from some of its code objects.
+//! Rebuilds one fatbin from some of its code objects.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 
 use anyhow::{Result, ensure};
 
-use super::bundle::{Bundle, CodeObject, PAGE, encode_table, plain_size};
 use super::codec::{Effort, Packer, Unpacker};
+use super::fatbin::{CodeObject, Fatbin, PAGE, encode_table, plain_size};
 use crate::elf::{Piece, Unsupported};
 
-/// What one thread reuses from bundle to bundle.
+/// What one thread reuses from fatbin to fatbin.
 #[derive(Default)]
 pub(super) struct Worker {
     unpacker: Unpacker,
@@ -19,7 +19,7 @@ pub(super) struct Worker {
 /// The name, size and checksum of each code object, in the table's order.
 pub(super) type Fingerprint = Vec<(String, u64, u32)>;
 
-/// A bundle as the output will have it.
+/// A fatbin as the output will have it.
 pub(super) struct Rewritten {
     pub size: u64,
     pub pieces: Vec<(u64, Piece)>,
@@ -63,14 +63,14 @@ fn fingerprint(objects: &[CodeObject], checksums: Vec<u32>) -> Fingerprint {
 }
 
 impl Worker {
-    /// Reads some of a bundle's code objects.
+    /// Reads some of a fatbin's code objects.
     pub fn fingerprint(
         &mut self,
         file: &File,
-        bundle: &Bundle,
+        fatbin: &Fatbin,
         objects: &[CodeObject],
     ) -> Result<Fingerprint> {
-        let mut code = bundle.open(file, &mut self.unpacker)?;
+        let mut code = fatbin.open(file, &mut self.unpacker)?;
         let mut checksums = vec![0; objects.len()];
         for index in by_offset(objects) {
             checksums[index] = code.read(&objects[index], |_| Ok(()))?;
@@ -79,41 +79,41 @@ impl Worker {
         Ok(fingerprint(objects, checksums))
     }
 
-    /// The bundle with only the code objects in `kept`. It is never larger than before.
+    /// The fatbin with only the code objects in `kept`. It is never larger than before.
     pub fn rewrite(
         &mut self,
         file: &File,
-        bundle: &Bundle,
+        fatbin: &Fatbin,
         kept: &[CodeObject],
     ) -> Result<Rewritten> {
-        if kept.len() < bundle.objects.len() {
+        if kept.len() < fatbin.objects.len() {
             let moved = packed(kept)?;
-            if bundle.compression.is_none() {
-                return self.rewrite_plain(file, bundle, kept, &moved);
+            if fatbin.compression.is_none() {
+                return self.rewrite_plain(file, fatbin, kept, &moved);
             }
             // The vendor may have compressed all the code better than a quick pass does a part.
             for effort in [Effort::Quick, Effort::Thorough] {
-                let smaller = self.recompress(file, bundle, kept, &moved, effort)?;
-                if let Some(smaller) = smaller.filter(|new| new.size <= bundle.size()) {
+                let smaller = self.recompress(file, fatbin, kept, &moved, effort)?;
+                if let Some(smaller) = smaller.filter(|new| new.size <= fatbin.size()) {
                     return Ok(smaller);
                 }
             }
         }
         Ok(Rewritten {
-            size: bundle.size(),
-            pieces: vec![(0, Piece::Copied(bundle.in_file.clone()))],
-            fingerprint: self.fingerprint(file, bundle, &bundle.objects)?,
+            size: fatbin.size(),
+            pieces: vec![(0, Piece::Copied(fatbin.in_file.clone()))],
+            fingerprint: self.fingerprint(file, fatbin, &fatbin.objects)?,
         })
     }
 
     fn rewrite_plain(
         &mut self,
         file: &File,
-        bundle: &Bundle,
+        fatbin: &Fatbin,
         kept: &[CodeObject],
         moved: &[CodeObject],
     ) -> Result<Rewritten> {
-        let start = bundle.in_file.start;
+        let start = fatbin.in_file.start;
         let mut pieces = vec![(0, Piece::New(encode_table(moved)))];
         for (old, new) in kept.iter().zip(moved) {
             pieces.push((
@@ -124,23 +124,23 @@ impl Worker {
         Ok(Rewritten {
             size: plain_size(moved),
             pieces,
-            fingerprint: self.fingerprint(file, bundle, kept)?,
+            fingerprint: self.fingerprint(file, fatbin, kept)?,
         })
     }
 
-    /// `None` for a plain bundle.
+    /// `None` for a plain fatbin.
     fn recompress(
         &mut self,
         file: &File,
-        bundle: &Bundle,
+        fatbin: &Fatbin,
         kept: &[CodeObject],
         moved: &[CodeObject],
         effort: Effort,
     ) -> Result<Option<Rewritten>> {
-        let Some(header) = &bundle.compression else {
+        let Some(header) = &fatbin.compression else {
             return Ok(None);
         };
-        let mut code = bundle.open(file, &mut self.unpacker)?;
+        let mut code = fatbin.open(file, &mut self.unpacker)?;
         let mut checksums = vec![0; kept.len()];
         let size = plain_size(moved);
         let pad = |out: &mut dyn Write, count| io::copy(&mut io::repeat(0).take(count), out);

@@ -1,6 +1,6 @@
 //! Learns the embedded GPU targets of an ELF file from a stream that cannot seek.
 //!
-//! The section headers come last, so every bundle is noted as it goes by. At the end, those count
+//! The section headers come last, so every fatbin is noted as it goes by. At the end, those count
 //! that lie in a loaded section which starts with one.
 
 use std::collections::BTreeSet;
@@ -9,16 +9,16 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::bundle::{self, Bundle};
 use super::codec::{self, Unpacker};
+use super::fatbin::{self, Fatbin};
 use crate::elf::SectionWatcher;
 
-/// Enough of a bundle for its table: a compressed one must give up a whole block of 128 KiB.
+/// Enough of a fatbin for its table: a compressed one must give up a whole block of 128 KiB.
 const LOOKAHEAD: usize = 160 << 10;
 /// How many bytes are searched at once.
 const BATCH: usize = 1 << 20;
-/// More bundles than any library has source files.
-const MAX_BUNDLES: usize = 1 << 16;
+/// More fatbins than any library has source files.
+const MAX_FATBINS: usize = 1 << 16;
 
 /// Passes a stream through, and notes the GPU targets in it.
 pub struct Sniffer<R> {
@@ -47,7 +47,7 @@ impl<R: Read> Sniffer<R> {
     }
 
     /// Reads the rest of a library or program, and returns what [`super::embedded_targets`] would.
-    /// Of any other file it reads no more than the first bytes. A damaged bundle is left out.
+    /// Of any other file it reads no more than the first bytes. A damaged fatbin is left out.
     pub fn finish(mut self) -> io::Result<BTreeSet<String>> {
         let mut buffer = vec![0; 64 << 10];
         while self.sections.is_possible() {
@@ -71,10 +71,10 @@ impl<R: Read> Sniffer<R> {
             .collect())
     }
 
-    /// Notes the bundles that start in the first `length` pending bytes, and drops those bytes.
+    /// Notes the fatbins that start in the first `length` pending bytes, and drops those bytes.
     fn search(&mut self, length: usize) {
-        let text = &self.pending[..self.pending.len().min(length + bundle::MAGIC.len())];
-        let mut starts: Vec<usize> = (memmem::find_iter(text, bundle::MAGIC))
+        let text = &self.pending[..self.pending.len().min(length + fatbin::MAGIC.len())];
+        let mut starts: Vec<usize> = (memmem::find_iter(text, fatbin::MAGIC))
             .chain(memmem::find_iter(text, codec::MAGIC))
             .filter(|start| *start < length)
             .collect();
@@ -83,13 +83,13 @@ impl<R: Read> Sniffer<R> {
         for start in starts {
             let offset = self.pending_start + start as u64;
             if offset >= searched
-                && self.found.len() < MAX_BUNDLES
-                && let Ok(bundle) =
-                    Bundle::parse(&self.pending[start..], offset..u64::MAX, &mut self.unpacker)
+                && self.found.len() < MAX_FATBINS
+                && let Ok(fatbin) =
+                    Fatbin::parse(&self.pending[start..], offset..u64::MAX, &mut self.unpacker)
             {
-                searched = bundle.in_file.end;
+                searched = fatbin.in_file.end;
                 self.found
-                    .push((offset, bundle.processors().map(str::to_owned).collect()));
+                    .push((offset, fatbin.processors().map(str::to_owned).collect()));
             }
         }
         searched = searched.max(self.pending_start + length as u64);

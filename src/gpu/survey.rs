@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::bundle::Bundle;
 use super::choice::keep;
-use super::embedded::{self, Bundles};
+use super::embedded::{self, Fatbins};
+use super::fatbin::Fatbin;
 use super::names::{keeps, target_of};
 use super::prune::Pruning;
 use super::target::Gfx;
@@ -20,10 +20,11 @@ use crate::elf::{Edits, Identity, Image, Patch, Unsupported};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Form {
-    /// A library or program with bundles in it.
+    /// A library or program with fatbins in it.
     Embedded,
-    /// A bundle on its own, as `hipModuleLoad` takes it.
-    Bundle,
+    /// A fatbin on its own, as `hipModuleLoad` takes it.
+    #[serde(rename = "bundle")]
+    Fatbin,
     /// Kernels or tuning data in a file that is named for its target.
     Named,
 }
@@ -74,9 +75,9 @@ pub fn survey(path: &Path, name: &str, gpus: &[Gfx]) -> Result<Option<Survey>> {
         survey
             .targets
             .insert(target.to_owned(), Share { bytes: size, kept });
-    } else if Bundle::starts(&start) {
-        survey.form = Form::Bundle;
-        survey.add_bundles(Bundles::new(&file, 0..size), &[])?;
+    } else if Fatbin::starts(&start) {
+        survey.form = Form::Fatbin;
+        survey.add_fatbins(Fatbins::new(&file, 0..size), &[])?;
     }
     Ok((!survey.targets.is_empty() || !survey.warnings.is_empty()).then_some(survey))
 }
@@ -86,7 +87,7 @@ impl Survey {
         self.form = Form::Embedded;
         let plan = Pruning::new(image, gpus)?;
         let repack = plan.repack.as_ref();
-        self.add_bundles(embedded::bundles(image)?, repack.map_or(&[], |_| gpus))?;
+        self.add_fatbins(embedded::fatbins(image)?, repack.map_or(&[], |_| gpus))?;
         if !gpus.is_empty() {
             self.warnings = plan.warnings().collect();
         }
@@ -103,14 +104,14 @@ impl Survey {
         Ok(())
     }
 
-    fn add_bundles(
+    fn add_fatbins(
         &mut self,
-        bundles: impl Iterator<Item = Result<Bundle>>,
+        fatbins: impl Iterator<Item = Result<Fatbin>>,
         gpus: &[Gfx],
     ) -> Result<()> {
-        for bundle in bundles {
-            let bundle = match bundle {
-                Ok(bundle) => bundle,
+        for fatbin in fatbins {
+            let fatbin = match fatbin {
+                Ok(fatbin) => fatbin,
                 Err(error) => {
                     let reason = error.downcast::<Unsupported>()?;
                     self.warnings
@@ -118,8 +119,8 @@ impl Survey {
                     continue;
                 }
             };
-            self.compressed |= bundle.compression.is_some();
-            for (object, is_kept) in bundle.objects.iter().zip(keep(&bundle.objects, gpus)) {
+            self.compressed |= fatbin.compression.is_some();
+            for (object, is_kept) in fatbin.objects.iter().zip(keep(&fatbin.objects, gpus)) {
                 if let Some(processor) = object.processor() {
                     let share = self.targets.entry(processor.to_owned()).or_default();
                     share.bytes = share.bytes.saturating_add(object.size);

@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::bundle::{CodeObject, encode_table};
 use super::codec::{Effort, Header, Packer};
+use super::fatbin::{CodeObject, encode_table};
 use super::prune::Pruning;
 use super::*;
 
@@ -37,12 +37,12 @@ fn compressed(plain: &[u8]) -> Vec<u8> {
         .unwrap()
 }
 
-/// A library that registers `bundles`, and holds `decoy` among its constants.
-fn library(folder: &Path, bundles: &[Vec<u8>], decoy: &[u8]) -> PathBuf {
+/// A library that registers `fatbins`, and holds `decoy` among its constants.
+fn library(folder: &Path, fatbins: &[Vec<u8>], decoy: &[u8]) -> PathBuf {
     fs::write(folder.join("decoy"), decoy).unwrap();
     let mut source = ".section .rodata\n.byte 1\n.incbin \"decoy\"\n".to_owned();
-    for (index, bundle) in bundles.iter().enumerate() {
-        fs::write(folder.join(index.to_string()), bundle).unwrap();
+    for (index, fatbin) in fatbins.iter().enumerate() {
+        fs::write(folder.join(index.to_string()), fatbin).unwrap();
         source += &format!(
             ".section .hip_fatbin, \"a\"\n.balign 8\nb{index}: .incbin \"{index}\"\n\
              .section .hipFatBinSegment, \"aw\"\n.long 0x48495046, 1\n.quad b{index}, 0\n"
@@ -74,7 +74,7 @@ impl Read for Trickle<'_> {
 #[test]
 fn a_stream_and_a_file_give_the_same_targets() {
     let folder = tempfile::tempdir().unwrap();
-    let bundles = [
+    let fatbins = [
         plain(&["gfx90a:xnack+", "gfx90a:xnack-"], 700_000),
         compressed(&plain(&["gfx942", "gfx11-generic"], 600_000)),
         compressed(&plain(&["gfx803"], 10)),
@@ -85,7 +85,7 @@ fn a_stream_and_a_file_give_the_same_targets() {
         b"CCOB\0__CLANG_OFFLOAD_BUNDLE__\0",
     ]
     .concat();
-    let path = library(folder.path(), &bundles, &decoy);
+    let path = library(folder.path(), &fatbins, &decoy);
     let all = names(&["gfx90a", "gfx942", "gfx11-generic", "gfx803", "gfx1030"]);
     let on_disk = |gpus: &[Gfx]| embedded_targets(&Image::open(&path).unwrap(), gpus).unwrap();
     assert_eq!(on_disk(&[]), all);
@@ -101,8 +101,8 @@ fn a_stream_and_a_file_give_the_same_targets() {
 
 #[test]
 fn a_stream_that_is_no_library_is_not_read() {
-    let bundle = plain(&["gfx900"], 10);
-    let mut stream = bundle.chain(io::repeat(0)).take(1 << 30);
+    let fatbin = plain(&["gfx900"], 10);
+    let mut stream = fatbin.chain(io::repeat(0)).take(1 << 30);
     assert_eq!(Sniffer::new(&mut stream).finish().unwrap(), names(&[]));
     assert!((1 << 30) - stream.limit() < 1 << 20);
 }
@@ -119,8 +119,8 @@ fn a_gpu_loads_its_own_code_its_generic_target_or_spirv() {
 #[test]
 fn a_wrong_rewrite_is_caught_before_the_output_appears() {
     let folder = tempfile::tempdir().unwrap();
-    let bundle = plain(&["gfx90a", "gfx942"], 20_000);
-    let path = library(folder.path(), &[bundle.clone(), bundle], b"");
+    let fatbin = plain(&["gfx90a", "gfx942"], 20_000);
+    let path = library(folder.path(), &[fatbin.clone(), fatbin], b"");
     let (image, output) = (Image::open(&path).unwrap(), folder.path().join("out"));
     let faults: [fn(&mut elf::Repack); 2] = [
         |repack| {
@@ -150,8 +150,8 @@ fn a_wrong_rewrite_is_caught_before_the_output_appears() {
 fn damage_gives_an_error_or_a_readable_file_and_never_a_panic() {
     let folder = tempfile::tempdir().unwrap();
     let small = plain(&["gfx90a", "gfx942"], 40);
-    let bundles = [compressed(&small), small, plain(&["gfx803"], 13_000)];
-    let whole = fs::read(library(folder.path(), &bundles, b"")).unwrap();
+    let fatbins = [compressed(&small), small, plain(&["gfx803"], 13_000)];
+    let whole = fs::read(library(folder.path(), &fatbins, b"")).unwrap();
     let [input, output] = ["in", "out"].map(|name| folder.path().join(name));
     let gpus = [gpu("gfx942")];
     let step = if std::env::var_os("RULES_ACCEL_FULL").is_some() {

@@ -1,7 +1,7 @@
 //! Prunes libraries while their package is unpacked.
 //!
-//! A plain bundle's table comes before its code, so the code for other GPUs can be skipped as it
-//! arrives. That is a guess, since only the section headers at the file's end say what is a bundle.
+//! A plain fatbin's table comes before its code, so the code for other GPUs can be skipped as it
+//! arrives. That is a guess, since only the section headers at the file's end say what is a fatbin.
 //! The file is then pruned as usual, which confirms that nothing that was skipped is needed.
 
 use std::collections::VecDeque;
@@ -11,9 +11,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::bundle::{Bundle, MAGIC, PAGE};
 use super::choice::keep;
 use super::codec::Unpacker;
+use super::fatbin::{Fatbin, MAGIC, PAGE};
 use super::prune::Pruning;
 use super::target::Gfx;
 use crate::archive::Thinner;
@@ -32,9 +32,9 @@ struct Progress {
     may_be_elf: bool,
     /// Whether it has had code for one of the GPUs. If it has none at all, it stays whole.
     is_useful: bool,
-    /// Where the last bundle ends.
+    /// Where the last fatbin ends.
     searched: u64,
-    /// That bundle's code for other GPUs, in the file's order.
+    /// That fatbin's code for other GPUs, in the file's order.
     unwanted: VecDeque<Range<u64>>,
 }
 
@@ -46,17 +46,17 @@ impl<'a> Pruner<'a> {
         }
     }
 
-    /// Notes what can go of the bundle whose first `bytes` lie at `offset`, if they hold its table.
-    fn note_bundle(&mut self, offset: u64, bytes: &[u8]) {
-        let Ok(bundle) = Bundle::parse(bytes, offset..u64::MAX, &mut Unpacker::default()) else {
+    /// Notes what can go of the fatbin whose first `bytes` lie at `offset`, if they hold its table.
+    fn note_fatbin(&mut self, offset: u64, bytes: &[u8]) {
+        let Ok(fatbin) = Fatbin::parse(bytes, offset..u64::MAX, &mut Unpacker::default()) else {
             return;
         };
-        let kept = keep(&bundle.objects, self.gpus);
-        let mut objects = bundle.objects.iter().zip(&kept);
+        let kept = keep(&fatbin.objects, self.gpus);
+        let mut objects = fatbin.objects.iter().zip(&kept);
         self.file.is_useful |= objects.any(|(object, kept)| *kept && object.processor().is_some());
-        self.file.searched = bundle.in_file.end;
+        self.file.searched = fatbin.in_file.end;
         if self.file.is_useful && kept.contains(&false) {
-            self.file.unwanted = bundle.dropped(&kept).into();
+            self.file.unwanted = fatbin.dropped(&kept).into();
         }
     }
 
@@ -96,7 +96,7 @@ impl Thinner for Pruner<'_> {
         {
             let rest = &bytes[(start - offset) as usize..];
             if rest.starts_with(MAGIC) {
-                self.note_bundle(start, rest);
+                self.note_fatbin(start, rest);
             }
             page = start + 1;
         }

@@ -117,7 +117,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bundles_are_compressed_only_as_the_runtime_can_read_them() {
+    fn fatbins_are_compressed_only_as_the_runtime_can_read_them() {
         let of = |clang_major, hip_version| {
             let facts = Facts {
                 clang_major,

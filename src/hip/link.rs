@@ -1,4 +1,4 @@
-//! Links the device code of relocatable objects into one bundle.
+//! Links the device code of relocatable objects into one fatbin.
 
 use std::ffi::OsString;
 use std::fs;
@@ -20,7 +20,7 @@ pub struct Request {
     objects: Vec<Object>,
     host: PathBuf,
     out: PathBuf,
-    /// Whether `out` is a host object that holds the bundle, or the bundle itself.
+    /// Whether `out` is a host object that holds the fatbin, or the fatbin itself.
     embed: bool,
 }
 
@@ -60,7 +60,7 @@ pub fn link(request: Request, clang: &[OsString]) -> Result<()> {
         .map(|object| Ok((object.owner.as_str(), request.read(object)?)))
         .collect::<Result<Vec<_>>>()?;
     let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
-    let bundle = if request.embed {
+    let fatbin = if request.embed {
         scratch.path().join("bundle")
     } else {
         request.out.clone()
@@ -72,13 +72,13 @@ pub fn link(request: Request, clang: &[OsString]) -> Result<()> {
         .arg("-Wno-unused-command-line-argument")
         .args(request.objects.iter().map(|object| &object.path))
         .arg("-o")
-        .arg(&bundle);
+        .arg(&fatbin);
     driver::run(&mut command)?;
     if !request.embed {
         return Ok(());
     }
     let source = scratch.path().join("bundle.s");
-    fs_err::write(&source, assembly(&bundle.to_string_lossy(), &objects))?;
+    fs_err::write(&source, assembly(&fatbin.to_string_lossy(), &objects))?;
     let mut command = driver::command(&clang[..1])?;
     command
         .args(host.target_flag())

@@ -1,7 +1,7 @@
 //! Objects compiled with `-fgpu-rdc`, and the host object that carries their linked device code.
 //!
 //! Such an object has its device code as bitcode, in sections that the host's linker drops. Its host
-//! code refers to a bundle and to a handle, which the device link must define. Objects that share a
+//! code refers to a fatbin and to a handle, which the device link must define. Objects that share a
 //! handle are one module to the HIP runtime, and so share their device variables.
 
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 
-const BUNDLE: &str = "__hip_fatbin";
+const FATBIN: &str = "__hip_fatbin";
 const HANDLE: &str = "__hip_gpubin_handle";
 const DEVICE_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__hip";
 const REGISTER_VARIABLE: [&str; 4] = [
@@ -35,7 +35,7 @@ pub struct Relocatable {
     /// The processors that it has device code for.
     pub processors: BTreeSet<String>,
     pub has_variables: bool,
-    /// The bundles and handles that it refers to.
+    /// The fatbins and handles that it refers to.
     wanted: Vec<String>,
 }
 
@@ -57,7 +57,7 @@ impl Relocatable {
             imports.push(String::from_utf8_lossy(symbols.symbol_name(LE, symbol)?).into_owned());
         }
         let has_variables = (imports.iter()).any(|name| REGISTER_VARIABLE.contains(&name.as_str()));
-        imports.retain(|name| name.starts_with(BUNDLE) || name.starts_with(HANDLE));
+        imports.retain(|name| name.starts_with(FATBIN) || name.starts_with(HANDLE));
         Ok(Self {
             processors,
             has_variables,
@@ -67,7 +67,7 @@ impl Relocatable {
 }
 
 /// Before clang 19 every object has the same two names, so a program with two unrelated libraries
-/// would register one's kernels with the other's bundle. This gives an object names of its own, and
+/// would register one's kernels with the other's fatbin. This gives an object names of its own, and
 /// leaves both for the device link to define, as later versions do.
 pub fn give_own_names(object: &mut Vec<u8>, suffix: &str) -> Result<()> {
     let (sections, symbols) = tables(object)?;
@@ -77,7 +77,7 @@ pub fn give_own_names(object: &mut Vec<u8>, suffix: &str) -> Result<()> {
     let mut edits = Vec::new();
     for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
         let name = symbols.symbol_name(LE, symbol)?;
-        if [BUNDLE, HANDLE].map(str::as_bytes).contains(&name) {
+        if [FATBIN, HANDLE].map(str::as_bytes).contains(&name) {
             let mut import = Sym64::<LE>::default();
             import.st_name.set(LE, strings.len().try_into()?);
             import.set_st_info(elf::STB_GLOBAL, elf::STT_NOTYPE);
@@ -105,14 +105,14 @@ pub fn give_own_names(object: &mut Vec<u8>, suffix: &str) -> Result<()> {
     Ok(())
 }
 
-/// The assembly of a host object that holds the file `bundle`, for objects with their owners' labels.
+/// The assembly of a host object that holds the file `fatbin`, for objects with their owners' labels.
 ///
 /// Two libraries that share a dependency both define its names, so those are weak. That would give
 /// the dependency's device variables two copies in silence, so a strong name makes it a link error.
-pub fn assembly(bundle: &str, objects: &[(&str, Relocatable)]) -> String {
+pub fn assembly(fatbin: &str, objects: &[(&str, Relocatable)]) -> String {
     let mut text = format!(
         ".section .note.GNU-stack,\"\",%progbits\n\
-         .section .hip_fatbin,\"a\",%progbits\n.p2align 12\n.Lbundle:\n.incbin {bundle:?}\n\
+         .section .hip_fatbin,\"a\",%progbits\n.p2align 12\n.Lbundle:\n.incbin {fatbin:?}\n\
          .bss\n.p2align 3\n.Lhandle:\n.zero 8\n"
     );
     let mut define = |binding: &str, name: &str, place: &str| {
@@ -126,7 +126,7 @@ pub fn assembly(bundle: &str, objects: &[(&str, Relocatable)]) -> String {
         .flat_map(|(_, object)| &object.wanted)
         .collect();
     for name in wanted {
-        let place = if name.starts_with(BUNDLE) {
+        let place = if name.starts_with(FATBIN) {
             ".Lbundle"
         } else {
             ".Lhandle"

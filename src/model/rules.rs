@@ -153,7 +153,7 @@ pub struct Dlopen {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Data {
-    /// Where it goes in the bundle.
+    /// Where it goes in the runtime.
     pub to: String,
     /// How its path in a package ends. `LIB` stands for any library folder.
     pub from: Vec<String>,
@@ -168,7 +168,7 @@ pub struct Data {
     /// The stem of a library that uses its own kernels on a GPU that has none here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fallback: Option<String>,
-    /// The library opens this file by an absolute path, which the bundle must redirect.
+    /// The library opens this file by an absolute path, which the runtime must redirect.
     #[serde(default, skip_serializing_if = "is_default")]
     pub redirect: bool,
 }

@@ -1,4 +1,4 @@
-//! One arch of a scanned lock, indexed by what a bundle asks of it.
+//! One arch of a scanned lock, indexed by what a runtime asks of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -5,7 +5,7 @@ import pytest
 from support.debs import AptRepository
 
 
-class Project:
+class Resolver:
     """A manifest and its lock, with one repository at hand in `repo`."""
 
     def __init__(self, tool):
@@ -46,4 +46,4 @@ class Project:
 
 @pytest.fixture
 def project(tool):
-    return Project(tool)
+    return Resolver(tool)

@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from support.debs import COMPRESS, Executable, HardLink, Symlink, ar, deb, tarball
+from support.debs import COMPRESS, Executable, HardLink, Symlink, ar, deb, tarball, zipped
 from support.full_run import FULL
 from support.inputs import HIP_PACKAGES, debian
 
@@ -26,16 +26,6 @@ def xz(data, *flags):
 
 def flip(data, at):
     return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
-
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as archive:
-        for name, (mode, content) in files.items():
-            info = zipfile.ZipInfo(name)
-            info.external_attr = mode << 16
-            archive.writestr(info, content, method)
-    return out.getvalue()
 
 
 @pytest.mark.parametrize("compression", COMPRESS)

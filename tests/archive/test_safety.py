@@ -14,6 +14,7 @@ import zipfile
 import pytest
 
 from support.debs import HardLink, Symlink, tarball
+from support.needs import need_namespaces
 from support.tool import TOOL
 
 END = bytes(1024)
@@ -176,8 +177,7 @@ def test_a_failed_write_leaves_nothing(unpack):
 def test_a_full_disk_leaves_nothing_and_the_next_run_succeeds(tool, unpack):
     private = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
     mount = "mkdir -p disk && mount -t tmpfs -o size=1m none disk"
-    if subprocess.run([*private, mount], cwd=tool.folder, check=False).returncode:
-        pytest.skip("needs a mount namespace of its own")
+    need_namespaces()
     unpack.save(tarball(MANY, "gz"), "archive")
     run = '"$0" unpack archive --out disk/out'
     script = f"{mount} && ! {run} && ls -A disk && {run} --include sdk/1/1 && ls -A disk"

@@ -109,6 +109,7 @@ LOCKS = {
 }
 
 
+@pytest.mark.bazel(9)
 def test_real_locks_declare_their_repositories(bazel):
     module, expected = 'ext = use_extension("@rules_accel//bazel:extensions.bzl", "rocm_packages")\n', {}
     for hub, path in LOCKS.items():

@@ -17,6 +17,7 @@ def two_packages(project):
     return project.apt.add("libb++", files=installed(USR_LIB, "libb.so.1"))
 
 
+@pytest.mark.bazel(7)
 def test_lock_repairs_every_state_of_the_lock(project):
     bazel, lock = project.bazel, project.bazel.workspace / "accel.lock.json"
     two_packages(project)
@@ -50,6 +51,7 @@ def test_lock_repairs_every_state_of_the_lock(project):
     assert "pakages" in bazel.fails("build", "@hub//:runtime")
 
 
+@pytest.mark.bazel(7)
 def test_default_targets_fetch_only_their_package(project):
     two_packages(project)
     project.install('expose = ["libb++", "absent"]', ["libb-p--p-", "absent"])
@@ -114,6 +116,7 @@ def test_two_installs_cannot_claim_one_name(bazel9):
     assert '"zlib1g" is claimed twice' in error and 'name = "one"' in error and 'name = "two"' in error
 
 
+@pytest.mark.bazel(9)
 def test_bazel_knows_the_direct_dependencies(project):
     project.install('expose = ["libb++"]')
     warning = project.bazel("query", "@hub//:lock").stderr
@@ -138,6 +141,7 @@ def test_a_declared_path_must_exist(project9, target, expected):
     assert expected in project9.bazel.fails("build", "@hub//a:x")
 
 
+@pytest.mark.bazel(9)
 def test_a_change_redoes_only_its_own_work(project):
     bazel, manifest = (
         project.bazel,

@@ -7,6 +7,8 @@ import random
 import re
 import subprocess
 
+import pytest
+
 from support.debs import Symlink, deb, sha256, tarball
 from support.libs import library
 from support.project import installed
@@ -66,6 +68,7 @@ def contents(bazel, target):
     }
 
 
+@pytest.mark.bazel(9)
 def test_a_hand_written_extension(bazel, tmp_path):
     source = "#include <dlfcn.h>\nvoid* f(char* name) { return dlopen(name, 0); }"
     files = installed("opt/x/lib", "libnrt.so.1", source, ["libgone.so", "libold.so"]) | {"opt/x/include/a.h": ""}
@@ -89,6 +92,7 @@ def test_a_hand_written_extension(bazel, tmp_path):
     }
 
 
+@pytest.mark.bazel(9)
 def test_filters_prefixes_patches_and_credentials(bazel, serve, tmp_path):
     archive = tarball({"opt/x/a.txt": "old\n", "opt/x/b.txt": "", "opt/x/c.bin": "", "usr/d.txt": ""}, "xz")
     server = serve(tmp_path)
@@ -116,6 +120,7 @@ def test_bad_archives_are_explained(bazel9, tmp_path):
     assert not list(bazel9.output_base.glob("external/*archive+x/opt"))
 
 
+@pytest.mark.bazel(7)
 def test_awkward_names_and_links(bazel, tmp_path):
     kept = ["a b", 'q"uote', "é.txt", ".kpack/k", "deep/beside", "files", "@at", "$(dollar)/include/a.h"]
     renamed = {"a\\x2db.slice": "a%5Cx2db.slice", "A::B.3.gz": "A%3A%3AB.3.gz", "c:d/e": "c%3Ad/e"}

@@ -8,7 +8,7 @@ import pytest
 
 from support.debs import Symlink
 from support.libs import library
-from support.project import USR_LIB, installed, load, returning
+from support.project import USR_LIB, installed, load, paths, returning
 
 DLOPEN = """
 #include <dlfcn.h>
@@ -37,10 +37,6 @@ const char* read_data(void) {
 def reading(path):
     """A library's source that reads a file, at an absolute path or relative to itself."""
     return f'#define PATH "{path}"\n{READ}'
-
-
-def paths(bundle):
-    return {str(path.relative_to(bundle)) for path in bundle.rglob("*") if path.is_file()}
 
 
 def names(mapped):

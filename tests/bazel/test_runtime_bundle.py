@@ -1,5 +1,8 @@
 """`runtime_bundle` and `runtime_bundle_test`."""
 
+import pytest
+
+from ship.image import file_names
 from support.libs import executable, library
 from support.project import USR_LIB, installed, load, returning
 
@@ -33,6 +36,7 @@ int main() { return system("test -f $ROCM_PATH/share/mine/notes.txt && $TEST_SRC
 """
 
 
+@pytest.mark.bazel(7)
 def test_a_users_files_pull_in_what_they_need(project):
     apt, bazel = project.apt, project.bazel
     base = installed(USR_LIB, "libbase.so.1", returning("whose", "the lock's")) | installed(USR_LIB, "libown.so.1")
@@ -59,3 +63,36 @@ def test_a_users_files_pull_in_what_they_need(project):
     assert added == {"added.txt", "lib/librocblas.so.5", "lib/librocblas.so", "lib/rocblas/library/a.dat"}
     bazel("test", "//:all", "--build_tests_only")
     assert bazel("run", "//:mine_test").stdout.count('"findings"') == 1
+
+
+@pytest.mark.parametrize("runtime", ['":renamed"', 'select({"//conditions:default": "@hub//:runtime"})'])
+def test_the_runtime_may_be_an_alias_or_a_select(project, runtime):
+    project.apt.add("base", files=installed(USR_LIB, "libbase.so.1"), depends="more")
+    project.apt.add("more", files=installed(USR_LIB, "libmore.so.1", returning("name", "more")))
+    project.lock('packages = ["base"]')
+    project.bazel.write("plugin.so", library("", PLUGIN, ("libmore.so.1",)))
+    project.bazel.write(
+        "BUILD.bazel",
+        f"""
+        load("@rules_accel//bazel:defs.bzl", "runtime_bundle")
+        alias(name = "renamed", actual = "@hub//:runtime")
+        runtime_bundle(name = "aliased", runtime = {runtime}, srcs = ["plugin.so"])
+        """,
+    )
+    assert load(project.bundle("//:aliased") / "lib/plugin.so", "ask")[0] == "more"
+
+
+@pytest.mark.bazel(7)
+def test_a_files_name_need_not_be_ascii(project):
+    project.apt.add("base", files=installed(USR_LIB, "libbase.so.1"))
+    project.lock('packages = ["base"]')
+    project.bazel.write("libé.so", library("libé.so"))
+    project.bazel.write(
+        "BUILD.bazel",
+        """
+        load("@rules_accel//bazel:defs.bzl", "runtime_bundle", "runtime_tar")
+        runtime_bundle(name = "accented", runtime = "@hub//:runtime", srcs = ["libé.so"])
+        runtime_tar(name = "tar", bundle = ":accented", prefix = "é")
+        """,
+    )
+    assert "é/lib/libé.so" in file_names(*project.bazel.files("//:tar"))

@@ -8,13 +8,9 @@ import pytest
 from support import fatbins
 from support.debs import Executable, Symlink
 from support.libs import executable, library
-from support.project import USR_LIB, installed, load, returning
+from support.project import USR_LIB, installed, load, paths, returning
 
 CALLING = "#include <stdio.h>\nconst char* name(void);\nint main() { puts(name()); }"
-
-
-def paths(bundle):
-    return {str(path.relative_to(bundle)) for path in bundle.rglob("*") if path.is_file()}
 
 
 def libraries(bundle):
@@ -31,6 +27,7 @@ def output_of(program):
     return subprocess.check_output([program], env={}, text=True)
 
 
+@pytest.mark.bazel(9)
 def test_each_kind_of_file_goes_in_or_stays_out(project, tmp_path):
     apt = project.apt
     apt.add("blas", files=installed(f"{USR_LIB}/openblas-pthread", "libopenblas.so.0"), depends="libc6")
@@ -76,6 +73,7 @@ def test_a_helper_program_starts_from_a_lock_that_lists_no_programs(project, tmp
     assert output_of(project.bundle() / "lib/rocfft/1.0/rocfft_rtc_helper") == "fft\n"
 
 
+@pytest.mark.bazel(7)
 def test_programs_go_in_bin_and_run(project, tmp_path):
     files = {
         "usr/libexec/info/info-1.0": program_needing("libhsa.so.1", tmp_path),
@@ -100,6 +98,7 @@ def test_programs_go_in_bin_and_run(project, tmp_path):
     assert "did you mean `rocminfo`" in project.bazel.fails("build", "@hub//:runtime")
 
 
+@pytest.mark.bazel(9)
 def test_a_link_stub_is_left_to_the_host(project):
     project.apt.add("a", files=installed(USR_LIB, "liba.so.1", needed=["libdrv.so.1"]), depends="sdk")
     project.apt.add("sdk", files={"opt/sdk/lib/stubs/libdrv.so": library("libdrv.so.1")})
@@ -117,12 +116,14 @@ def test_a_prefix_that_matches_nothing_fails_the_runtime(project):
     project.bazel("build", "@hub//:runtime")
 
 
+@pytest.mark.bazel(7)
 def test_an_empty_set_rpath_removes_it(project):
     project.apt.add("a", files=installed(USR_LIB, "liba.so.1", flags=("-Wl,-rpath,/opt/a",)))
     project.lock(f'packages = ["a"]\n[package.a.patchelf.bare]\nsrc = "{USR_LIB}/liba.so.1"\nset_rpath = ""')
     assert "PATH" not in subprocess.check_output(["readelf", "-d", *project.bazel.files("@hub//a:bare")], text=True)
 
 
+@pytest.mark.bazel(7)
 def test_the_runtime_keeps_only_the_chosen_gpus_code(project):
     fat = fatbins.library("libfat.so.1", [fatbins.bundle(fatbins.code("gfx90a", "gfx942"))])
     project.apt.add("fat", files={f"{USR_LIB}/libfat.so.1": fat})

@@ -4,6 +4,8 @@ import os
 import platform
 import shutil
 
+import pytest
+
 from support.elves import write
 from support.project import USR_LIB, Project, installed
 from support.tool import TOOL as BINARY
@@ -17,6 +19,7 @@ def test_a_relative_override_is_refused(bazel9):
     assert "not the absolute path of a file" in error
 
 
+@pytest.mark.bazel(9)
 def test_a_build_from_source_names_what_it_lacks_and_runs_once(bazel, tmp_path):
     bazel.module()
     folder, log = tmp_path / "bin", tmp_path / "log"
@@ -69,6 +72,7 @@ def test_the_first_lock_and_the_build_after_it_compile_once_and_show_progress(ne
     assert "--profile=bootstrap" in call and "--no-default-features" not in call
 
 
+@pytest.mark.bazel(9)
 def test_packages_are_fetched_again_when_the_tool_changes_and_only_then(bazel, tool, serve, tmp_path):
     project, log, wrapper = Project(bazel, tool, serve), tmp_path / "log", tmp_path / "wrapper"
     project.apt.add("one", files=installed(USR_LIB, "libone.so.1"))

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from support import vendors
 from support.debs import Executable, tarball
 from support.inputs import debian, debian_sources
@@ -55,6 +57,7 @@ def simulator_files(top):
     return configs | {f"{top}lib/librocjitsu.so": library("librocjitsu.so", SIMULATOR)}
 
 
+@pytest.mark.bazel(7)
 def test_run_moves_a_program_and_its_children_to_the_locks_glibc(project, tmp_path):
     # This library calls a function that came with glibc 2.38, through trixie's own libc.
     subprocess.run(["dpkg-deb", "-x", debian("trixie", "libc6", deps=False)[1][0], tmp_path], check=True)
@@ -81,6 +84,7 @@ def test_run_moves_a_program_and_its_children_to_the_locks_glibc(project, tmp_pa
     assert "the runtime needs GLIBC_2.38" in bazel.fails("run", "--run_under=@hub//:run", "//:binary")
 
 
+@pytest.mark.bazel(7)
 def test_run_keeps_the_hosts_glibc_if_that_will_do(project):
     project.apt.add("old", files=installed(USR_LIB, "libold.so.1", returning("name", "old")), depends="libc6")
     debian("trixie", "libc6")
@@ -89,6 +93,7 @@ def test_run_keeps_the_hosts_glibc_if_that_will_do(project):
     assert said.split()[:2] == ["libold.so", "libold.so.1"] and "ld-linux" not in said
 
 
+@pytest.mark.bazel(9)
 def test_a_library_or_a_program_keeps_its_name(bazel, tool, serve):
     project = Project(bazel, tool, serve)
     program = Executable(executable('int puts(const char*); int main() { puts("mine"); }'))
@@ -101,6 +106,7 @@ def test_a_library_or_a_program_keeps_its_name(bazel, tool, serve):
     assert "is stale" in bazel.fails("build", "@hub//:smoke_test")
 
 
+@pytest.mark.bazel(7)
 def test_the_simulator_from_therock_is_for_tests_only(real_bazel, tool, serve, tmp_path):
     internet, top = Internet(tmp_path, serve), "opt/rocm/core-7.14/"
     amd = internet.repository(vendors.THEROCK + "ubuntu2204", "stable")

@@ -12,6 +12,7 @@ from support.bazel import WITH_REAL_RULES, Bazel, allowed
 from support.elves import write
 from support.libs import executable
 from support.mock import dispatched, launcher, results, started
+from support.needs import need_namespaces
 
 GFX = ["gfx1030", "gfx90a"]
 BUILD = """
@@ -171,11 +172,11 @@ def test_a_file_from_outside_the_runtime_is_named(built, mock, main, tmp_path):
 
 
 def test_a_copied_bundle_needs_no_root_and_is_its_own_runtime(built, mock, tmp_path_factory):
+    need_namespaces()
     folder = tmp_path_factory.mktemp("with space")
     subprocess.run(["cp", "-rL", built.workspace / "bazel-bin/app", mock, f"{mock}.runfiles", folder], check=True)
     # In a user namespace with no mapping, even root has no capability.
-    no_root = ["unshare", "--user"] * (subprocess.run(["unshare", "--user", "true"], check=False).returncode == 0)
-    report = started(*no_root, folder / "mock_gpu", folder / "app/bin/main")
+    report = started("unshare", "--user", folder / "mock_gpu", folder / "app/bin/main")
     shutil.rmtree(folder)
     assert dispatched(report) == launches("gfx1030")
     assert f"ROCM_PATH={folder}/app\n" in report and "warning:" not in report

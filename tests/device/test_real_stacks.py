@@ -77,7 +77,12 @@ def workspace(suite, packages, gfx, tmp_path_factory):
 @pytest.fixture(scope="module", params=STACKS)
 def stack(request, tmp_path_factory):
     bazel = workspace(request.param, STACKS[request.param], [GPU], tmp_path_factory)
-    for name, text in {"BUILD.bazel": BUILD, "gemm.c": GEMM, "includes.c": INCLUDES, "storage.c": LARGE_STORAGE}.items():
+    for name, text in {
+        "BUILD.bazel": BUILD,
+        "gemm.c": GEMM,
+        "includes.c": INCLUDES,
+        "storage.c": LARGE_STORAGE,
+    }.items():
         bazel.write(name, text)
     bazel.suite = request.param
     yield bazel

@@ -11,7 +11,7 @@ from support.debs import Executable, Symlink, tarball
 from support.elves import dynamic, write
 from support.internet import Internet
 from support.libs import executable, library
-from support.project import USR_LIB, Project, installed, load
+from support.project import USR_LIB, Project, installed, load, paths
 from wheels.builders import wheel
 from wheels.test_runtime_links import offer
 
@@ -26,10 +26,6 @@ MODELS = ["gfx908.tn.model", "gfx908_metadata.tn.model"]
 @pytest.fixture
 def hub(bazel, tool, serve):
     return Project(bazel, tool, serve)
-
-
-def files_of(folder):
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
 
 
 def add_miopen(apt):
@@ -56,7 +52,7 @@ def test_miopen_reads_the_runtimes_databases_and_keeps_its_default_model(hub):
     assert "add `librocrand-dev`" in said and "such as `libstdc++-12-dev`" in said
     runtime = hub.bundle()
     miopen = runtime / "lib/libMIOpen.so.1"
-    assert files_of(runtime / load(miopen, "ask")[0]) == {*MODELS, "gfx1100_48.db"}
+    assert paths(runtime / load(miopen, "ask")[0]) == {*MODELS, "gfx1100_48.db"}
     assert load(miopen, "ask", env={"MIOPEN_SYSTEM_DB_PATH": "/mine%s"})[0] == "/mine%s"
     assert not (runtime / "include").exists()
 
@@ -136,6 +132,7 @@ def test_a_library_that_is_built_for_few_gpus(tool, tmp_path, soname, gpu, is_fi
     assert report["ok"] != is_finding
 
 
+@pytest.mark.bazel(9)
 def test_a_users_edits_add_to_ours(hub):
     opens = '#include <stdio.h>\nconst char* ask(void) { static char ids[9]; return fgets(ids, 9, fopen("/usr/share/libdrm/amdgpu.ids", "r")); }'
     files = installed(USR_LIB, "libamdhip64.so.7", flags=("-Wl,-z,execstack",)) | installed(
@@ -188,6 +185,7 @@ def test_what_amds_packages_link_and_do_not_declare(tool, serve, distro, suffix)
     assert set(packages) == {"roctracer", "hip-runtime-amd", "comgr", f"libdw1{suffix}"}
 
 
+@pytest.mark.bazel(9)
 def test_hipblas_h_gets_the_header_that_it_includes(bazel, tool, serve, tmp_path):
     internet, top = Internet(tmp_path, serve), "opt/rocm/core-7.14/include"
     amd = internet.repository(vendors.THEROCK + "ubuntu2204", "stable")

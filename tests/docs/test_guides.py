@@ -13,14 +13,9 @@ import pytest
 from support import vendors
 from support.docs import snippet, snippets
 from support.elves import write
-from support.internet import Internet
 from support.libs import library
+from support.needs import need_namespaces
 from support.project import Project, installed, load
-
-
-@pytest.fixture
-def internet(tmp_path, serve):
-    return Internet(tmp_path, serve)
 
 
 def files_of(page):
@@ -97,14 +92,13 @@ def test_the_neuron_guide(follow, tmp_path):
     hints = json.loads(said[said.index("{\n") :])["hints"]
     assert [(hint["file"], hint["need"]) for hint in hints] == [("lib/libnccom-net.so", "libfabric.so.1")]
 
-    # The loader says where it looks for libfabric, whether or not this machine lets a test mount a folder there.
-    main = bazel.workspace / "bazel-bin/main"
-    traced = subprocess.run([main], env={"LD_DEBUG": "libs"}, capture_output=True, text=True, check=True)
-    assert "trying file=/opt/amazon/efa/lib/libfabric.so.1" in traced.stderr
-    if subprocess.run(["unshare", "-rm", "true"], capture_output=True, check=False).returncode == 0:
-        write(tmp_path / "opt/amazon/efa/lib/libfabric.so.1", vendors.libfabric(122))
-        argv = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /opt && exec "$1"', tmp_path / "opt", main]
-        assert subprocess.check_output(argv, text=True) == "libnrt version 2.26.42.0, libfabric 122\n"
+
+def test_the_neuron_guides_program_finds_the_hosts_libfabric(follow, tmp_path):
+    need_namespaces()
+    (main,) = follow("neuron.md", vendors.publish_neuron).files("//:main")
+    write(tmp_path / "opt/amazon/efa/lib/libfabric.so.1", vendors.libfabric(122))
+    argv = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /opt && exec "$1"', tmp_path / "opt", main]
+    assert subprocess.check_output(argv, text=True) == "libnrt version 2.26.42.0, libfabric 122\n"
 
 
 def test_the_page_on_targets_builds(follow):

@@ -20,14 +20,14 @@ def lock(tool, text, *flags):
     return [{package["name"] for package in packages if package.get(key)} for key in keys]
 
 
-def debian_like(folder):
-    apt = AptRepository(folder / "apt")
+def debian_like(folder, apt=None):
+    apt = apt or AptRepository(folder / "apt")
     apt.add("hipcc", depends="clang-17, lld-17, llvm-17, rocm-device-libs-17, libamdhip64-dev, perl, file")
     apt.add("clang-17", depends="libllvm17, libclang-common-17-dev, libstdc++-12-dev | libstdc++-13-dev")
     apt.add("libamdhip64-dev", depends="libamdhip64-5").add("libamdhip64-5", depends="libllvm17")
     apt.add("script", depends="perl").add("clang-19")
     for name in sorted(PARTS - {"clang-17", "libamdhip64-dev"} | {"libllvm17", "perl", "file", "libstdc++-12-dev"}):
-        apt.add(name)
+        apt.add(name, "1.0+dfsg")
     return apt.publish()
 
 
@@ -112,3 +112,19 @@ def test_a_hip_target_says_what_is_missing(real_bazel, tool, serve):
     assert "set `compiler = true` under [rocm]" in real_bazel.fails("build", "//:kernels")
     project.manifest('packages = ["a"]\n[rocm]\ncompiler = true')
     assert "is stale" in real_bazel.fails("build", "//:kernels")
+
+
+def test_the_compilers_packages_download_as_all_others_do(bazel, tool, serve, tmp_path):
+    project = Project(bazel, tool, serve)
+    project.server.is_like_s3 = True
+    debian_like(tool.folder, project.apt)
+    project.lock(HEAD.format([], "true"))
+    fetch = ["fetch", "--force", "--repo=@@rules_accel++rocm_packages+hub__hip_compiler_amd64"]
+    fetch[-1] = fetch[-1].replace("+", "~" if bazel.major < 8 else "+")
+
+    # These packages hold no compiler, which only what has downloaded them can tell.
+    assert "clang" in bazel.fails(*fetch, env={"XDG_CACHE_HOME": str(tool.cache)}).partition("error: ")[2]
+    assert project.server.paths == []
+    bazel.repository_cache = tmp_path / "empty"
+    assert "clang" in bazel.fails(*fetch).partition("error: ")[2]
+    assert "/pool/lld-17_1.0%2Bdfsg_amd64.deb" in project.server.paths

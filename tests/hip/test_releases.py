@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from support import hip
-from support.bazel import WITH_REAL_RULES, allowed
 from support.debs import Executable, Symlink
 from support.docs import snippet
 from support.full_run import slow
@@ -60,14 +59,6 @@ def empty_kernel(name):
     return f'#include <hip/hip_runtime.h>\nextern "C" __global__ void {name}() {{}}\n'
 
 
-@pytest.fixture
-def bazel(warm_bazels):
-    """One version is enough for these, which are about the compiler."""
-    versions = allowed(WITH_REAL_RULES) or pytest.skip("needs a Bazel with real C++ rules")
-    warm_bazels[versions[-1]].reset()
-    return warm_bazels[versions[-1]]
-
-
 def compiler_folder(bazel):
     (folder,) = [path for path in (bazel.output_base / "external").glob("*__hip_compiler_amd64") if path.is_dir()]
     return folder
@@ -83,7 +74,8 @@ def newer_system(bazel):
     ("suite", "gfx", "magic"),
     [("trixie", ["gfx90a", "gfx942"], b"__CL"), ("experimental", ["gfx942", "gfx950"], b"CCOB")],
 )
-def test_a_release_that_is_newer_than_the_host(bazel, tmp_path_factory, suite, gfx, magic):
+def test_a_release_that_is_newer_than_the_host(bazel8, tmp_path_factory, suite, gfx, magic):
+    bazel = bazel8
     has_thrust = suite == "experimental"
     packages = ["libamdhip64-dev", *["librocprim-dev", "librocthrust-dev"] * has_thrust]
     hip.lock(bazel, hip.manifest(suite, gfx, packages), tmp_path_factory)
@@ -152,7 +144,8 @@ def as_amd_packs_it(tree, prefix, bitcode):
 
 
 @pytest.mark.parametrize("release", ["7.2.2", "7.14"])
-def test_amds_layouts(bazel, tool, serve, tmp_path, release):
+def test_amds_layouts(bazel8, tool, serve, tmp_path, release):
+    bazel = bazel8
     mirror, debs = debian("bookworm", "hipcc")
     for deb in debs:
         if deb.name.startswith(("clang-", "lld-", "llvm-15_", "libclang-c", "rocm-device", "libamdhip64-dev")):

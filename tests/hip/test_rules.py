@@ -102,6 +102,7 @@ def write_mixed(bazel, more=""):
 
 
 @slow
+@pytest.mark.bazel(7)
 def test_a_hip_library_between_cc_libraries(workspace):
     write_mixed(workspace)
     *words, ours, define, theirs = workspace("run", "//:main").stdout.split()

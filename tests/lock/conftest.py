@@ -1,14 +1,14 @@
 import json
 import subprocess
 import tempfile
+import tomllib
 
 import pytest
 
 from support.debs import AptRepository
-from support.internet import Internet
 
 
-class Project:
+class LockFolder:
     """A folder with a manifest and a lock."""
 
     def __init__(self, tool):
@@ -49,6 +49,10 @@ class Project:
         return {name: package["version"] for name, package in self.packages.items()}
 
     @property
+    def listed(self):
+        return tomllib.loads(self.manifest.read_text())["packages"]
+
+    @property
     def roots(self):
         return {name for name, package in self.packages.items() if package.get("root")}
 
@@ -79,7 +83,7 @@ def keys():
 
 @pytest.fixture
 def project(tool):
-    return Project(tool)
+    return LockFolder(tool)
 
 
 @pytest.fixture
@@ -88,7 +92,7 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def internet(project, serve, tmp_path):
-    internet = Internet(tmp_path, serve)
+def internet(internet, project):
+    """The vendors' stand-ins, through which `project` then locks."""
     project.flags = internet.flags
     return internet

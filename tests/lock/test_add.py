@@ -1,7 +1,6 @@
 """`add` and `remove`, which edit the manifest and lock."""
 
 import threading
-import tomllib
 
 import pytest
 
@@ -70,18 +69,14 @@ def test_remove_changes_nothing_but_the_list(project, source, before, after):
     project.lock("--check")
 
 
-def roots(project):
-    return tomllib.loads(project.manifest.read_text())["packages"]
-
-
 def test_adding_again_changes_the_version_or_nothing(project, source):
     project.write(["a"], source).lock()
     run(project, "add", "c (<< 2)", "d", "d")
-    assert (roots(project), project.versions["c"]) == (["a", "c (<< 2)", "d"], "1.0")
+    assert (project.listed, project.versions["c"]) == (["a", "c (<< 2)", "d"], "1.0")
     assert "already" in run(project, "add", "c")
-    assert roots(project) == ["a", "c (<< 2)", "d"]
+    assert project.listed == ["a", "c (<< 2)", "d"]
     run(project, "add", "c(>=2)")
-    assert (roots(project), project.versions["c"]) == (["a", "c (>= 2)", "d"], "2.0")
+    assert (project.listed, project.versions["c"]) == (["a", "c (>= 2)", "d"], "2.0")
 
 
 def test_adding_moves_no_pin(project, repo, source):
@@ -141,7 +136,7 @@ def test_therocks_names_need_no_series(project, internet):
     run(project, "add", "amdrocm-blas")
     assert "amdrocm-blas7.14-gfx942" in project.roots
     run(project, "remove", "amdrocm-blas-host7.14")
-    assert roots(project) == ["amdrocm-runtime"]
+    assert project.listed == ["amdrocm-runtime"]
 
 
 def test_why_takes_a_soname(project, repo):
@@ -162,3 +157,10 @@ def test_why_takes_a_soname(project, repo):
     project.path.unlink()
     project.lock("--no-scan")
     assert "--no-scan" in project.tool.fails("why", "libz.so.1")
+
+
+def test_add_leaves_each_other_lines_end_as_it_is(project, source):
+    text = f'# One.\r\n# Two.\npackages = ["a"]\n{source}'
+    project.manifest.write_bytes(text.encode())
+    run(project, "add", "c")
+    assert project.manifest.read_bytes() == text.replace('"a"]', '"a", "c"]').encode()

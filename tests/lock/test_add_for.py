@@ -5,7 +5,6 @@ import itertools
 import os
 import random
 import re
-import tomllib
 import zipfile
 
 import pytest
@@ -62,10 +61,6 @@ def add_for(project, *files, **options):
     return project.tool("add", *project.flags, "--for", *files, **options).stderr
 
 
-def roots(project):
-    return tomllib.loads(project.manifest.read_text())["packages"]
-
-
 def downloaded(server):
     return {os.path.basename(path).split("_")[0] for path in server.paths if path.endswith(".deb")}
 
@@ -79,7 +74,7 @@ def test_a_contents_index_spares_every_other_download(project, apt, server, path
     apt.add("cross", files={"usr/aarch64-linux-gnu/lib/liba.so.1": library("liba.so.1", cc=AARCH64_CC)})
     project.write([], apt.publish_contents(path).source(server.url))
     said = add_for(project, needing(project, "liba.so.1", "libb.so.2", "libm.so.6"))
-    assert roots(project) == ["odd"] and downloaded(server) == {"odd", "other"}
+    assert project.listed == ["odd"] and downloaded(server) == {"odd", "other"}
     assert "`odd`, for liba.so.1, libb.so.2" in said and "warning" not in said
     project.lock("--check")
 
@@ -95,7 +90,7 @@ def test_a_dependency_becomes_a_root_if_the_runtime_would_lack_its_library(proje
     apt.add("private", files=hidden | installed(USR_LIB, "libprivate.so.1"))
     project.write(["app"], apt.publish().source()).lock()
     said = add_for(project, needing(project, "libapp.so.1", "libupper.so.1", "liblower.so.1", "libhidden.so"))
-    assert roots(project) == ["app", "upper"] and "`upper`, for liblower.so.1, libupper.so.1" in said
+    assert project.listed == ["app", "upper"] and "`upper`, for liblower.so.1, libupper.so.1" in said
     assert re.search("warning: `private` has libhidden.so.*`include`", said)
 
 
@@ -109,7 +104,7 @@ def test_a_contents_index_that_the_mirror_lacks_is_done_without(project, apt):
     project.write([], apt.supply("odd", "liba.so.1").publish_contents().source())
     (apt.root / "dists/stable/main/Contents-amd64.gz").unlink()
     add_for(project, needing(project, "liba.so.1"))
-    assert roots(project) == ["odd"]
+    assert project.listed == ["odd"]
 
 
 @pytest.mark.parametrize("publish", [Repository.publish, Repository.publish_contents])
@@ -118,7 +113,7 @@ def test_a_soname_that_no_file_is_named_for_is_found(project, apt, publish):
     apt.add("libfw-dev", files={f"{USR_LIB}/libfw.so": Symlink("libfw.so.2")})
     project.write([], publish(apt).source())
     add_for(project, needing(project, "libfw.so.2"))
-    assert roots(project) == ["firmware"]
+    assert project.listed == ["firmware"]
 
 
 def with_decoys(apt, count=60):
@@ -131,13 +126,13 @@ def test_likely_names_are_scanned_first(project, apt, server):
     with_decoys(apt).supply("libfoo-bar3", "libfoo_bar.so.3").supply("hsa-rocr", "libhsa-runtime64.so.1")
     project.write([], apt.publish().source(server.url))
     add_for(project, needing(project, "libfoo_bar.so.3", "libhsa-runtime64.so.1"))
-    assert roots(project) == ["hsa-rocr", "libfoo-bar3"] == sorted(downloaded(server))
+    assert project.listed == ["hsa-rocr", "libfoo-bar3"] == sorted(downloaded(server))
 
 
 def test_a_package_that_is_named_for_the_library_is_scanned_whatever_its_size(project, apt):
     project.write([], apt.supply("libbig1", "libbig.so.1").publish().source())
     add_for(project, needing(project, "libbig.so.1"), env={"ACCEL_REPO_MAX_SEARCH_SIZE": "1"})
-    assert roots(project) == ["libbig1"]
+    assert project.listed == ["libbig1"]
 
 
 def test_an_odd_name_is_found_within_a_stated_bound_and_the_scans_are_kept(project, apt, server):
@@ -146,12 +141,12 @@ def test_an_odd_name_is_found_within_a_stated_bound_and_the_scans_are_kept(proje
     said = add_for(project, user, env={"ACCEL_REPO_MAX_SEARCH_PACKAGES": "10"})
     assert "ACCEL_REPO_MAX_SEARCH_PACKAGES" in said and "no source has" not in said
     first = downloaded(server)
-    assert len(first) == 10 and roots(project) == []
+    assert len(first) == 10 and project.listed == []
     assert "ACCEL_REPO_MAX_SEARCH_SIZE" in add_for(project, user, env={"ACCEL_REPO_MAX_SEARCH_SIZE": "1"})
 
     server.requests.clear()
     assert "2.0 GiB" in add_for(project, user)
-    assert roots(project) == ["zzz"] and not first & downloaded(server)
+    assert project.listed == ["zzz"] and not first & downloaded(server)
 
 
 def test_a_package_that_cannot_be_read_does_not_end_the_search(project, apt):
@@ -159,13 +154,13 @@ def test_a_package_that_cannot_be_read_does_not_end_the_search(project, apt):
     (apt.root / "pool/liba1_1.0_amd64.deb").unlink()
     apt.write("pool/liba-x_1.0_amd64.deb", b"republished")
     add_for(project, needing(project, "liba.so.1"))
-    assert roots(project) == ["odd"]
+    assert project.listed == ["odd"]
 
 
 def test_it_ends_with_what_no_source_has(project, apt):
     project.write([], apt.supply("liba1", "liba.so.1").supply("libb5", "libb.so.5").publish_contents().source())
     said = add_for(project, needing(project, "liba.so.1", "libb.so.7", "libnone.so.1"))
-    assert roots(project) == ["liba1"]
+    assert project.listed == ["liba1"]
     ending = said[said.index("warning: no source has") :]
     assert re.search(r"libb.so.7.*libuser.so.*`libb5` has libb.so.5", ending) and "libnone.so.1" in ending
     assert "Wrote" not in ending
@@ -184,7 +179,7 @@ def test_it_reads_programs_folders_and_wheels(project, apt, tmp_path):
         wheel.writestr("x/_native.so", library("", needed=("libd.so.1",)))
         wheel.writestr("x.libs/libown.so.1", library("libown.so.1"))
     add_for(project, program, "folder", "x-1-py3-none-any.whl")
-    assert roots(project) == ["liba1", "libb1", "libd1"]
+    assert project.listed == ["liba1", "libb1", "libd1"]
 
 
 @pytest.mark.parametrize(
@@ -201,20 +196,20 @@ def test_the_host_and_excluded_packages_are_left_out(project, apt):
     apt.supply("liba1", "liba.so.1").supply("libdrv1", "libdrv.so.1").supply("libx1", "libx.so.1")
     tables = 'exclude = ["libx*"]\n[runtime]\nhost = ["libdrv.so.1"]\n' + apt.publish_contents().source()
     said = add_for(project.write([], tables), needing(project, "liba.so.1", "libdrv.so.1", "libx.so.1"))
-    assert roots(project) == ["liba1"] and "libdrv1" not in said
+    assert project.listed == ["liba1"] and "libdrv1" not in said
     assert re.search(r"libx.so.1.*`libx1` has it, but", said)
 
 
 def test_a_supplier_that_cannot_be_installed_gives_way(project, apt):
     apt.supply("liba1", "liba.so.1", depends="absent").supply("other", "liba.so.1")
     add_for(project.write([], apt.publish_contents().source()), needing(project, "liba.so.1"))
-    assert roots(project) == ["other"]
+    assert project.listed == ["other"]
 
 
 def test_an_older_version_is_asked_for_if_only_it_has_the_soname(project, apt):
     apt.supply("foo", "libfoo.so.1").add("foo", "2.0", installed(USR_LIB, "libfoo.so.2"))
     add_for(project.write([], apt.publish().source()), needing(project, "libfoo.so.1"))
-    assert roots(project) == ["foo (= 1.0)"]
+    assert project.listed == ["foo (= 1.0)"]
 
 
 def test_a_package_is_limited_to_the_arch_that_has_it(project, tmp_path):
@@ -224,7 +219,7 @@ def test_a_package_is_limited_to_the_arch_that_has_it(project, tmp_path):
     assert "`arches`" in add_for(project, foreign, status=1)
     project.write(["base"], 'arches = ["amd64", "arm64"]\n' + apt.source())
     add_for(project, needing(project, "liba.so.1"))
-    assert roots(project) == ["base", "liba1 [amd64]"]
+    assert project.listed == ["base", "liba1 [amd64]"]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -250,21 +245,21 @@ def test_the_packages_are_the_fewest_possible(project, apt, seed):
 
     fewest = next(size for size in range(9) if any(map(is_enough, itertools.combinations(covers, size))))
     add_for(project.write([], apt.publish_contents().source()), needing(project, *sorted(wanted)))
-    assert is_enough(roots(project)) and len(roots(project)) == fewest
+    assert is_enough(project.listed) and len(project.listed) == fewest
 
 
 def test_what_a_package_needs_and_does_not_declare_is_added(project, apt):
     apt.add("hip", files=installed(USR_LIB, "libamdhip64.so.7", needed=["libz.so.1"]))
     apt.supply("zlib1g", "libz.so.1").supply("compiler-support", "libamd_comgr.so.3").supply("rtc", "libhiprtc.so.7")
     add_for(project.write([], apt.publish_contents().source()), needing(project, "libamdhip64.so.7"))
-    assert roots(project) == ["compiler-support", "hip", "zlib1g"]
+    assert project.listed == ["compiler-support", "hip", "zlib1g"]
 
 
 def test_a_known_dlopen_name_of_the_file_itself_is_added_in_its_version(project, apt):
     apt.supply("comgr2", "libamd_comgr.so.2").supply("comgr3", "libamd_comgr.so.3").supply("rtc", "libhiprtc.so.7")
     user = needing(project, name="libamdhip64.so.6", source=opener("libamd_comgr.so.2"))
     add_for(project.write([], apt.publish_contents().source()), user)
-    assert roots(project) == ["comgr2"]
+    assert project.listed == ["comgr2"]
 
 
 ROCM_PLUGIN = ("libamdhip64.so.7", "libhsa-runtime64.so.1", "librocblas.so.5", "libMIOpen.so.1", "librccl.so.1")
@@ -273,7 +268,7 @@ ROCM_PLUGIN = ("libamdhip64.so.7", "libhsa-runtime64.so.1", "librocblas.so.5", "
 def test_amds_repository_gives_its_plain_names(project, internet):
     project.write([], '[rocm]\nrelease = "7.2.2"\n' + vendors.publish_classic(internet))
     said = add_for(project, needing(project, *ROCM_PLUGIN, "libroctx64.so.4", "librocm_sysdeps_z.so.1"))
-    assert roots(project) == ["miopen-hip", "rccl"]
+    assert project.listed == ["miopen-hip", "rccl"]
     assert "TheRock" in said.split("no source has")[1]
     assert not [path for path in internet.server.paths if re.search(r"7\.2\.2_", path)]
 
@@ -281,11 +276,18 @@ def test_amds_repository_gives_its_plain_names(project, internet):
 def test_therock_gives_families_without_their_series(project, internet):
     project.write([], '[rocm]\nrelease = "7.14.0"\ngfx = ["gfx942"]\n' + vendors.publish_therock(internet))
     add_for(project, needing(project, *ROCM_PLUGIN))
-    assert roots(project) == ["amdrocm-dnn", "amdrocm-rccl"]
+    assert project.listed == ["amdrocm-dnn", "amdrocm-rccl"]
     assert "amdrocm-blas7.14-gfx942" in project.packages
 
 
 def test_neurons_network_plugin_does_not_bring_ubuntus_libfabric(project, internet):
     project.write([], '[neuron]\nrelease = "2.24.0"\n' + vendors.publish_neuron(internet))
     said = add_for(project, needing(project, "libnrt.so.1", "libnccom.so.2", "libzstd.so.1", name="libneuronpjrt.so"))
-    assert roots(project) == ["libzstd1"] and "warning" not in said
+    assert project.listed == ["libzstd1"] and "warning" not in said
+
+
+def test_a_library_outside_a_roots_prefix_supplies_nothing(project, apt, server):
+    apt.add("tool", files=installed("opt/tool/lib", "libtool.so.1") | installed(USR_LIB, "liba.so.1"))
+    apt.supply("liba1", "liba.so.1").publish_contents()
+    project.write(["tool"], 'package.tool.strip_prefix = "opt/tool"\n' + apt.source(server.url)).lock()
+    assert "Adding `liba1`, for liba.so.1" in add_for(project, needing(project, "liba.so.1"))

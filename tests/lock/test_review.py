@@ -64,3 +64,16 @@ def test_a_runtime_for_a_newer_glibc_than_this_machines(lock):
     content = library("liba.so.1", "int dlclose(void*); int f(void) { return dlclose(0); }")
     assert b"GLIBC_2.34" in content
     assert "needs glibc 2.99" in lock({f"{USR_LIB}/liba.so.1": content.replace(b"GLIBC_2.34", b"GLIBC_2.99")})
+
+
+@pytest.mark.parametrize(
+    ("suffix", "served", "other"),
+    [("gfx110X", "gfx1101", "gfx1030"), ("gfx90a_gfx942", "gfx942", "gfx908"), ("gfx11-generic", "gfx1152", "gfx1200")],
+)
+def test_lock_unpack_and_check_agree_on_whom_a_kernel_file_serves(lock, tool, suffix, served, other):
+    files = installed(USR_LIB, "librocblas.so.4") | {f"{USR_LIB}/rocblas/library/Tensile_{suffix}.dat": ""}
+    for gpu in [served, other]:
+        locked = lock(files, f'rocm.gfx = ["{gpu}"]')
+        unpacked = tool("unpack", "--gfx", gpu, "apt/pool/a_1.0_amd64.deb", "--out", gpu).stderr
+        checked = tool("check", "--gfx", gpu, gpu, status=None).returncode
+        assert ["warning" in locked, "warning" in unpacked, checked != 0] == [gpu == other] * 3, locked + unpacked

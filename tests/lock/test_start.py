@@ -166,3 +166,10 @@ def test_import_takes_a_real_version_2_lock(project, tool):
     assert project.packages["tzdata"]["urls"] == [
         "https://snapshot.ubuntu.com/ubuntu/20240301T030400Z/pool/main/t/tzdata/tzdata_2024a-1ubuntu1_all.deb"
     ]
+
+
+@pytest.mark.parametrize("words", ["gfx90a,gfx942 a b", "gfx90a gfx942 a b", "gfx90a a --gfx GFX942 b"])
+def test_init_tells_gpus_from_packages(tool, words):
+    tool("init", "--rocm", "7.2.2", "--gfx", *words.split())
+    manifest = tomllib.loads((tool.folder / "accel.toml").read_text())
+    assert (manifest["packages"], manifest["rocm"]["gfx"]) == (["a", "b"], ["gfx90a", "gfx942"])

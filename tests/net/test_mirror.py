@@ -3,7 +3,7 @@
 from support.debs import sha256
 from support.docs import snippet
 from support.locks import pin, stored, write_lock
-from support.user import Project
+from support.user import User
 
 
 def test_copies_packages_and_wheels_once_each_and_keeps_old_files(tool, site):
@@ -31,7 +31,7 @@ def test_a_withdrawn_file_does_not_keep_the_others_out(tool, site, fetch):
 
 
 def test_bazel_builds_from_a_mirror(bazel, tmp_path, serve):
-    project = Project(bazel, tmp_path, serve)
+    project = User(bazel, tmp_path, serve)
     project.lock()
     project(snippet("network.md", "accel-repo mirror", {"/srv/accel": f"'{tmp_path}/our #1 mirror'"}))
     project('rm -r "$XDG_CACHE_HOME"')

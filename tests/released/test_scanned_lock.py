@@ -1,10 +1,13 @@
 """A workspace that an earlier release locked builds as it did, without locking again."""
 
+import pytest
+
 from support.locks import stored
 from support.project import load, relocated
 from support.released import SCANNED
 
 
+@pytest.mark.bazel(7)
 def test_bazel_builds_a_runtime_from_the_untouched_lock(bazel, tool):
     for name in ["accel.toml", "accel.lock.json"]:
         bazel.write(name, (SCANNED / name).read_bytes())

@@ -1,6 +1,7 @@
 """Follows docs/shipping.md from layers to an OCI image, and unpacks that."""
 
 import subprocess
+import tarfile
 
 from support.docs import snippet
 from support.inputs import debian
@@ -28,3 +29,9 @@ def unpacked_image(workspace, folder):
 def contained(root, *argv):
     """A command that sees nothing of the host but a /proc of its own."""
     return ["/usr/bin/unshare", "--map-root-user", "--fork", "--pid", "--mount-proc", f"--root={root}", *argv]
+
+
+def file_names(path):
+    """A tar's members other than folders, in their order."""
+    with tarfile.open(path) as tar:
+        return [member.name for member in tar if not member.isdir()]

@@ -49,7 +49,7 @@ def locked_project(bazel, tool, serve):
     return project
 
 
-def started(*argv, env=None):
+def answers(*argv, env=None):
     """Runs the program, which must answer rightly and warn of nothing. Returns its mappings."""
     result = subprocess.run(argv, env=env or {}, cwd="/", capture_output=True, text=True, check=False)
     answer, _, maps = result.stdout.partition("\n")

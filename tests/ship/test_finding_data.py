@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from ship.test_runfiles import packaged
 from support.libs import finding_itself
 from support.project import USR_LIB, Project, installed
@@ -42,6 +44,7 @@ def printed(*argv):
     return subprocess.check_output(argv, env={}, cwd="/", text=True).strip()
 
 
+@pytest.mark.bazel(7)
 def test_each_way_of_looking_in_each_link_order_and_layout(real_bazel, tool, serve, tmp_path):
     project, tables = Project(real_bazel, tool, serve), ""
     for way in WAYS:

@@ -2,10 +2,11 @@
 
 import json
 import re
-import tarfile
 
-from ship.image import contained, unpacked_image
-from ship.sample import MAIN, locked_project, started
+import pytest
+
+from ship.image import contained, file_names, unpacked_image
+from ship.sample import MAIN, answers, locked_project
 from support.docs import snippet
 from support.project import mapped_libraries
 from support.user import shell
@@ -24,11 +25,7 @@ runtime_tar(name = "many", bundle = "@hub//:runtime", prefix = "./opt//x/", laye
 """
 
 
-def file_names(path):
-    with tarfile.open(path) as tar:
-        return {member.name for member in tar if not member.isdir()}
-
-
+@pytest.mark.bazel(7)
 def test_layers_make_an_image_that_starts(real_bazel, tool, serve, tmp_path):
     bazel = real_bazel
     locked_project(bazel, tool, serve)
@@ -37,13 +34,13 @@ def test_layers_make_an_image_that_starts(real_bazel, tool, serve, tmp_path):
     bazel("build", "//:all")
     layers = sorted(bazel.workspace.glob("bazel-bin/layers.*.tar"))
     assert len(layers) == 4 and "opt/app/lib/libbase.so.1" in file_names(layers[0])
-    assert file_names(layers[1]) == {"opt/app/lib/rocblas/library/a_gfx90a.dat"}
-    assert file_names(layers[3]) == {"opt/app/bin/main"}
+    assert file_names(layers[1]) == ["opt/app/lib/rocblas/library/a_gfx90a.dat"]
+    assert file_names(layers[3]) == ["opt/app/bin/main"]
     before = [layer.read_bytes() for layer in layers]
     assert not re.search(rb"rules_accel|rocm_packages", b"".join(before))
 
     root = unpacked_image(bazel.workspace, tmp_path / "oci")
-    mapped = mapped_libraries(started(*contained(root, "/opt/app/bin/main")))
+    mapped = mapped_libraries(answers(*contained(root, "/opt/app/bin/main")))
     assert mapped == {"/opt/app/lib/libbase.so.1", "/opt/app/lib/librocblas.so.5"}
 
     (tmp_path / "bazel-bin").symlink_to(bazel.workspace / "bazel-bin")

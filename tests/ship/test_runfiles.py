@@ -3,7 +3,9 @@
 import shutil
 import subprocess
 
-from ship.sample import locked_project, started
+import pytest
+
+from ship.sample import answers, locked_project
 from support.libs import library
 from support.project import mapped_libraries
 
@@ -30,6 +32,7 @@ def packaged(program, folder):
     return shutil.copy(program, folder / program.name)
 
 
+@pytest.mark.bazel(7)
 def test_a_program_starts_beside_its_runfiles(real_bazel, tool, serve, tmp_path):
     locked_project(real_bazel, tool, serve)
     real_bazel.write("BUILD.bazel", BUILD)
@@ -41,12 +44,12 @@ def test_a_program_starts_beside_its_runfiles(real_bazel, tool, serve, tmp_path)
 
     for path in ["main", "through_shared", "a/b/bin/other"]:
         built, folder = real_bazel.workspace / "bazel-bin" / path, tmp_path / path.replace("/", "-")
-        started(built)
+        answers(built)
         beside = packaged(built, folder)
         # A cc_shared_library passes none of our linker flags on, so nothing shields its user's search path.
         env = {} if path == "through_shared" else {"LD_LIBRARY_PATH": str(decoys)}
         for program in [beside, f"{beside}.runfiles/_main/{path}"]:
-            mapped = mapped_libraries(started(program, env=env))
+            mapped = mapped_libraries(answers(program, env=env))
             assert [file for file in mapped if not file.startswith(f"{folder}/")] == []
             from_runtime = sorted(file.rpartition("/")[2] for file in mapped if "/runtime/lib/" in file)
             from_runtime = [name for name in from_runtime if not name.endswith(".last")]

@@ -1,5 +1,7 @@
 """How other rules and BUILD files find a runtime."""
 
+import pytest
+
 from ship.sample import locked_project
 from support.docs import snippet
 
@@ -36,6 +38,7 @@ run_test = rule(_impl, attrs = {"data": attr.label_list(), "script": attr.string
 """
 
 
+@pytest.mark.bazel(9)
 def test_rules_and_expansions_reach_the_folder(bazel, tool, serve):
     locked_project(bazel, tool, serve)
     bazel.write("pkg/BUILD.bazel", BUILD)

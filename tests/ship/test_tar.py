@@ -8,6 +8,8 @@ import tarfile
 
 import pytest
 
+from ship.image import file_names
+
 MIB = 1 << 20
 
 
@@ -33,8 +35,8 @@ def members(path):
         return tar.getmembers()
 
 
-def file_names(path):
-    return [member.name.removeprefix("opt/app/") for member in members(path) if not member.isdir()]
+def names_in_app(path):
+    return [name.removeprefix("opt/app/") for name in file_names(path)]
 
 
 def random_files(rng):
@@ -88,7 +90,7 @@ def test_the_split_is_stable(tool, tmp_path):
     kernels = ["lib/rocblas/a_gfx90a.co", "lib/rocblas/b_gfx90a.co"]
     before = write_layers(tool, tmp_path / "before", files, 4)
     expected = [["lib/libz.so.1"], ["lib/libc.so", *kernels], ["lib/liba.so"], ["lib/libb.so"]]
-    assert list(map(file_names, before)) == expected
+    assert list(map(names_in_app, before)) == expected
 
     def changed(name, more):
         after = write_layers(tool, tmp_path / name, files | more, 4)
@@ -97,7 +99,7 @@ def test_the_split_is_stable(tool, tmp_path):
     assert changed("gpu", {"lib/rocblas/a_gfx942.co": b"new"}) == [1]
     assert changed("grown", {"lib/liba.so": b"a" * 8 * MIB}) == [2]
     roomy = write_layers(tool, tmp_path / "roomy", files, 6)
-    assert list(map(file_names, roomy))[3:] == [["lib/libc.so"], kernels, []]
+    assert list(map(names_in_app, roomy))[3:] == [["lib/libc.so"], kernels, []]
 
 
 def test_a_missing_file_is_named(tool, tmp_path):

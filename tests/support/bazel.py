@@ -5,9 +5,9 @@ import os
 import shutil
 import subprocess
 import textwrap
-import zlib
 from pathlib import Path
 
+from support.full_run import FULL
 from support.inputs import CACHE, ROOT, setup_script
 from support.tool import TOOL
 
@@ -31,16 +31,17 @@ def allowed(versions):
     return [version for version in versions if version.startswith(pin)]
 
 
-def sampled(test_name, versions):
-    """The versions that a test runs on: all in a full run, and otherwise one, which its name decides."""
+def chosen(major, versions):
+    """The versions that a test runs on: all in a full run, and otherwise the one that its `bazel` marker names."""
+    (marked,) = [version for version in versions if version.startswith(f"{major}.")]
     versions = allowed(versions)
-    if os.environ.get("RULES_ACCEL_FULL") or not versions:
+    if FULL:
         return versions
-    return [versions[zlib.crc32(test_name.encode()) % len(versions)]]
+    return [marked] if marked in versions else versions[:1]
 
 
 @functools.cache
-def launcher(version):
+def bazel_script(version):
     return setup_script("bazel_rig.py", version, CACHE / "bazel")[-1]
 
 
@@ -79,7 +80,7 @@ class Bazel:
     def __call__(self, command, *args, ok=True, env=None, cwd=None):
         """A variable set to `None` in `env` is removed."""
         flags = [f"--repository_cache={self.repository_cache}"] if command != "shutdown" else []
-        argv = [launcher(self.version), *self.startup, command, *flags, *map(str, args)]
+        argv = [bazel_script(self.version), *self.startup, command, *flags, *map(str, args)]
         env = {name: value for name, value in (os.environ | self.env | (env or {})).items() if value is not None}
         result = subprocess.run(
             argv, cwd=cwd or self.workspace, env=env, capture_output=True, text=True, timeout=1500, check=False

@@ -1,4 +1,4 @@
-"""Generates tarballs, debs and apt repositories."""
+"""Generates tarballs, zips, debs and apt repositories."""
 
 import bz2
 import gzip
@@ -7,6 +7,7 @@ import io
 import lzma
 import subprocess
 import tarfile
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +55,18 @@ def tarball(files, compression="", prefix="./"):
             info.size = len(data)
             tar.addfile(info, io.BytesIO(data))
     return COMPRESS[compression](out.getvalue())
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    """`files` maps a path to text or bytes, or to a pair of a mode and those."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as archive:
+        for path, content in files.items():
+            info = zipfile.ZipInfo(path)
+            if isinstance(content, tuple):
+                info.external_attr, content = content[0] << 16, content[1]
+            archive.writestr(info, content, method)
+    return out.getvalue()
 
 
 def ar(members):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from support.needs import lacking
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(
@@ -71,5 +71,5 @@ def shared(path):
     """Third parties' locks and indexes, which the project may not redistribute."""
     found = Path(os.environ.get("RULES_ACCEL_SHARED") or ROOT.parent / "shared") / path
     if not found.exists():
-        pytest.skip(f"needs {path} under RULES_ACCEL_SHARED")
+        lacking("data", f"needs {path} under RULES_ACCEL_SHARED")
     return found

@@ -54,6 +54,11 @@ def load(library_path, *function, env=None):
     return answer, mapped_libraries(maps)
 
 
+def paths(folder):
+    """The files under a folder, each by its path from there."""
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
 def relocated(files, name, destination):
     """Copies a bundle, given as its files and its folder's name, with every link dereferenced."""
     for file in files:

@@ -8,6 +8,8 @@ import threading
 class Handler(http.server.SimpleHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.path, self.headers))
+        if self.server.is_like_s3:
+            self.path = self.path.replace("+", "%20")
         route = self.server.routes.get(self.path) or self.server.routes.get(self.path.split("?")[0])
         if route is None:
             super().do_GET()
@@ -31,6 +33,8 @@ class Server(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), functools.partial(Handler, directory=str(folder)))
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.routes, self.requests = {}, []
+        # S3 reads a `+` in a path as a space.
+        self.is_like_s3 = False
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     @property

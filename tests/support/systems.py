@@ -5,10 +5,9 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-import pytest
-
 from support import inputs, libs
 from support.elves import LOADER, output, write
+from support.needs import lacking
 
 CEILINGS = {"bookworm": ("2.36", "3.4.30"), "trixie": ("2.41", "3.4.33")}
 PACKAGES = ("libc6", "libstdc++6", "libgcc-s1")
@@ -80,7 +79,7 @@ class System:
         runner = write(folder / f"run-{suite}", libs.executable(RUNNER))
         self.runner = subprocess.Popen([runner, self.root], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         if not self.runner.stdout.readline():
-            pytest.skip("entering a root needs root's rights or user namespaces")
+            lacking("namespaces", "entering a root needs root's rights or user namespaces")
 
     @property
     def ceilings(self):

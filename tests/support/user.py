@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 
-from support.bazel import launcher
+from support.bazel import bazel_script
 from support.debs import AptRepository
 from support.libs import library
 from support.tool import TOOL
@@ -40,8 +40,8 @@ def shell(script, folder, env, ok=True):
     return result.stdout
 
 
-class Project:
-    """`project(script)` runs in the workspace, with `bazel` and `accel-repo` on PATH."""
+class User:
+    """`user(script)` runs in the workspace, with `bazel` and `accel-repo` on PATH."""
 
     def __init__(self, bazel, folder, serve):
         self.bazel, self.root, self.bin = bazel, bazel.workspace, folder / "bin"
@@ -49,7 +49,7 @@ class Project:
         self.server = serve(self.apt.root)
         self.bin.mkdir()
         (self.bin / "accel-repo").symlink_to(TOOL)
-        self.program("bazel", f'exec {shlex.join([launcher(bazel.version), *bazel.startup])} "$@"')
+        self.program("bazel", f'exec {shlex.join([bazel_script(bazel.version), *bazel.startup])} "$@"')
         self.env = bazel.env | {"PATH": f"{self.bin}:/usr/bin:/bin", "XDG_CACHE_HOME": folder / "cache"}
         bazel.write(".bazelrc", f"common --repository_cache={bazel.repository_cache}\n")
         bazel.write("accel.toml", 'packages = ["answer"]\n' + self.apt.source(self.server.url))

@@ -2,22 +2,10 @@
 
 import base64
 import hashlib
-import io
-import zipfile
+
+from support.debs import zipped
 
 LINUX = "manylinux_2_28_x86_64"
-
-
-def sha256(content):
-    return hashlib.sha256(content).hexdigest()
-
-
-def zipped(files):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as archive:
-        for path, content in files.items():
-            archive.writestr(zipfile.ZipInfo(path), content)
-    return out.getvalue()
 
 
 def wheel(filename, files=None, tampered=None):

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from support.debs import sha256
 from support.inputs import shared
-from wheels.builders import LINUX, pair, pjrt, plugin, sha256, wheel, wheelhouse, write_all
+from wheels.builders import LINUX, pair, pjrt, plugin, wheel, wheelhouse, write_all
 
 
 def publish(github, *versions, **options):

@@ -6,8 +6,8 @@ import urllib.parse
 
 import pytest
 
-from support.debs import AptRepository
-from wheels.builders import LINUX, pair, plugin, sha256, wheel, wheelhouse, write_all
+from support.debs import AptRepository, sha256
+from wheels.builders import LINUX, pair, plugin, wheel, wheelhouse, write_all
 
 
 def app(version, tags="py3-none-any"):

@@ -6,10 +6,13 @@ import re
 import shlex
 import subprocess
 
+import pytest
+
+from support.debs import sha256
 from support.full_run import slow
 from support.inputs import ROOT, jax_wheel
 from support.libs import library
-from wheels.builders import LINUX, pair, plugin, sha256, wheel, wheelhouse, write_all
+from wheels.builders import LINUX, pair, plugin, wheel, wheelhouse, write_all
 
 MANUAL = (ROOT / "docs/wheels.md").read_text()
 # A snippet that is added to the page stops this file from loading until it has a name, and so a test.
@@ -77,6 +80,7 @@ def test_the_command(tool, github):
     }
 
 
+@pytest.mark.bazel(9)
 def test_locked_wheels_select_on_python_and_download_lazily(bazel, tool, github):
     files = pair("0.9.1+rocm7.2.0", "cp311") | plugin("0.9.1+rocm7.2.0") | plugin("0.9.1+rocm7.2.0", "cp313t")
     py311, pjrt, py312, py313t = files

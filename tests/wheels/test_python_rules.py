@@ -1,8 +1,11 @@
 """`py_import` and `py_binary_with_script` in real Bazel."""
 
+import pytest
+
+from support.debs import zipped
 from support.full_run import slow
 from support.libs import library
-from wheels.builders import wheel, write_all, zipped
+from wheels.builders import wheel, write_all
 
 LOADS = """
 load("@rules_accel//bazel:python.bzl", "py_binary_with_script", "py_import")
@@ -69,6 +72,7 @@ def test_a_wheel_with_more_members_than_a_plain_zip_can_count(bazel7):
     assert len(list(folder.glob("a/*/*.txt"))) == 65_536
 
 
+@pytest.mark.bazel(9)
 def test_faults_name_their_cause(bazel):
     files = wheel("bad-1-py3-none-any.whl", {"bad/core.py": "good"}, tampered={"bad/core.py": "evil"})
     files |= wheel("a-1-py3-none-any.whl") | {"extra.zip": zipped({})}
@@ -118,6 +122,7 @@ def with_settings(bazel):
     workspace(bazel, SETTINGS, dict.fromkeys(["script.mark", "3.12.mark", "input.txt"], b""))
 
 
+@pytest.mark.bazel(7)
 def test_the_binary_and_its_dependencies_get_the_flags(bazel):
 
     def marks(name, *flags):
@@ -131,6 +136,7 @@ def test_the_binary_and_its_dependencies_get_the_flags(bazel):
     bazel("build", "//:takes_py_info")
 
 
+@pytest.mark.bazel(7)
 def test_the_binary_runs(bazel):
     with_settings(bazel)
     assert bazel("run", "//:pinned").stdout == "hello ./input.txt\n"

@@ -3,6 +3,8 @@
 import re
 import textwrap
 
+import pytest
+
 from support.full_run import slow
 from wheels.builders import pair, plugin, wheelhouse, write_all
 
@@ -58,6 +60,7 @@ def test_follows_dist_as_wheels_come_change_and_go(bazel, github):
     assert sorted(github.downloads) == sorted(released), "the digest lets Bazel use its cache"
 
 
+@pytest.mark.bazel(7)
 def test_private_assets_and_the_environment(bazel, github):
     github.private = True
     github.tokens.add("new-token")
@@ -76,6 +79,7 @@ def test_private_assets_and_the_environment(bazel, github):
     assert not any("-token" in path.read_text() for path in [marker, *bazel.workspace.glob("MODULE.bazel.lock")])
 
 
+@pytest.mark.bazel(7)
 def test_without_a_digest_it_prints_pins_that_need_no_api(bazel, github):
     files = pair("0.10.0")
     github.release("rocm-jax-v0.10.1-rc", wheelhouse("wheelhouse_theRock7.14", pair("0.10.1", "cp311")))

@@ -10,13 +10,13 @@ import subprocess
 import pytest
 
 from support import fatbins
-from support.debs import tarball
+from support.debs import sha256, tarball
 from support.full_run import slow
 from support.inputs import ROOT, debian, debian_sources, nvrtc_wheel
 from support.libs import library
 from support.project import USR_LIB, Project, installed, load, returning
 from support.tool import TOOL
-from wheels.builders import LINUX, sha256, wheel, write_all
+from wheels.builders import LINUX, wheel, write_all
 
 RUNPATH = "-Wl,--enable-new-dtags,-rpath,"
 PY_TEST = """
@@ -54,6 +54,7 @@ def native_wheel(name, source, needed, more=None, rpath="/opt/rocm/lib"):
     return wheel(f"{name}-1.0-py3-none-{LINUX}.whl", {f"{name}/native/ext.so": module} | (more or {}))
 
 
+@pytest.mark.bazel(9)
 def test_two_wheels_share_the_runtimes_copy_of_a_library(project):
     project.apt.add("a", files=installed(USR_LIB, "liba.so.1", "int count(void) { static int n; return ++n; }"))
     calling = "int count(void); int call(void) { return count(); }"
@@ -80,6 +81,7 @@ def test_two_wheels_share_the_runtimes_copy_of_a_library(project):
         assert path.endswith("RECORD") or (digest, int(size)) == (f"sha256={actual}", len(content))
 
 
+@pytest.mark.bazel(7)
 def test_a_wheel_that_would_not_import_fails_the_build(project):
     project.apt.add("a", files=installed(USR_LIB, "liba.so.1"), depends="b")
     project.apt.add("b", files=installed(USR_LIB, "libb.so.1"))
@@ -97,6 +99,7 @@ def test_a_wheel_that_would_not_import_fails_the_build(project):
     assert "typo.so" in warning
 
 
+@pytest.mark.bazel(7)
 def test_a_wheel_calls_real_hip(bazel, tool):
     debian("bookworm", "libamdhip64-dev")
     source = "int hipRuntimeGetVersion(int*); int version(void) { int v = 0; hipRuntimeGetVersion(&v); return v; }"
@@ -116,6 +119,7 @@ def test_a_wheel_calls_real_hip(bazel, tool):
     bazel("test", "//:t", "--test_output=errors")
 
 
+@pytest.mark.bazel(7)
 def test_wheels_and_an_archive_supply_a_runtime(project):
     """The wheels are laid out as TheRock's `rocm-sdk-core` and `rocm-sdk-libraries` are."""
     core, libraries = "_rocm_sdk_core", "_rocm_sdk_libraries"
@@ -181,6 +185,7 @@ int main() {
 
 
 @slow
+@pytest.mark.bazel(7)
 def test_a_vendors_real_wheel_compiles_a_kernel(real_bazel, tool, serve):
     project, file = Project(real_bazel, tool, serve), nvrtc_wheel()
     project.lock(f"runtime.per_library = true\n{offer(project, {file.name: file.read_bytes()}, 'supplies')}")

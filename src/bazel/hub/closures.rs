@@ -45,8 +45,8 @@ impl<'a> Writer<'a> {
                 .cloned()
                 .collect();
             let group = self.labels.rule(
-                "bundle_parts.bzl",
-                "bundle_group",
+                "runtime_parts.bzl",
+                "runtime_group",
                 &format!("_closure/{}", cycle[0]),
             );
             let label = join(group, deps, &mut closures.targets);

@@ -95,7 +95,7 @@ impl Labels {
         });
         Target::merge(
             branches,
-            &["actual", "also_fetch", "bundle", "deps", "src", "srcs"],
+            &["actual", "also_fetch", "deps", "runtime", "src", "srcs"],
             &no_match,
         )
     }

@@ -43,20 +43,20 @@ impl Writer<'_> {
         )
     }
 
-    /// `share` gives the label of the bundle that a library's own target carries.
+    /// `share` gives the label of the runtime that a library's own target carries.
     pub(super) fn launchers(&self, share: impl Fn(&str) -> String) -> Vec<Target> {
         let (device, hub) = (sdk::device(), &self.labels.hub);
         let linkable = self.plan.catalog.linkable();
-        let bundle_of = |stem: &str| {
+        let runtime_of = |stem: &str| {
             let soname = self.plan.catalog.libraries.resolve(&format!("{stem}.so"));
             soname
                 .filter(|soname| linkable.contains(soname))
                 .map(|soname| share(&in_lib(soname)))
         };
         let glibc = self.glibc();
-        let launcher = |kind, name, bundle: String| {
+        let launcher = |kind, name, runtime: String| {
             (self.labels.rule("launch.bzl", kind, name))
-                .attr("bundle", bundle)
+                .attr("runtime", runtime)
                 .attr(
                     "glibc",
                     glibc
@@ -75,7 +75,7 @@ impl Writer<'_> {
         };
 
         // With `per_library` a launcher brings only HIP, or it would hide what a test forgot to depend on.
-        let hip = bundle_of(&device.library);
+        let hip = runtime_of(&device.library);
         let carried = if self.manifest.runtime.per_library {
             hip.clone().unwrap_or_default()
         } else {
@@ -98,8 +98,8 @@ impl Writer<'_> {
             .parts()
             .any(|(key, _)| below(key, &device.simulator.configs).is_some());
         targets.push(
-            match bundle_of(&device.simulator.library).filter(|_| has_configs) {
-                Some(bundle) => launcher("simulator_launcher", "simulator", bundle),
+            match runtime_of(&device.simulator.library).filter(|_| has_configs) {
+                Some(runtime) => launcher("simulator_launcher", "simulator", runtime),
                 None => unavailable(
                     "simulator",
                     "simulator",

@@ -35,11 +35,11 @@ impl Writer<'_> {
     pub(super) fn part(&self, key: &str, part: &Part) -> Result<Target> {
         let rule = |kind| {
             self.labels
-                .rule("bundle_parts.bzl", kind, &format!("_{kind}/{key}"))
+                .rule("runtime_parts.bzl", kind, &format!("_{kind}/{key}"))
                 .attr("key", key)
         };
         let files = |srcs: Value, path: &str, roots: Value| {
-            (rule("bundle_files").attr("srcs", srcs).attr("path", path)).attr("roots", roots)
+            (rule("runtime_files").attr("srcs", srcs).attr("path", path)).attr("roots", roots)
         };
         let srcs = Value::list(self.sources(part).into_keys());
         let roots = Value::list(BTreeSet::from_iter(
@@ -55,7 +55,7 @@ impl Writer<'_> {
                 } else {
                     &[]
                 };
-                rule("bundle_library")
+                rule("runtime_library")
                     .attr("srcs", srcs)
                     .edits(edits.clone(), gpus)
             }

@@ -90,7 +90,7 @@ pub fn shared_targets(labels: &Labels) -> [Target; 3] {
             .attr("bundle", ":runtime"),
         labels
             .rule("runtime_info.bzl", "runtime_dir", "runtime.dir")
-            .attr("runtime", ":runtime"),
+            .attr("bundle", ":runtime"),
     ]
 }
 
@@ -123,7 +123,7 @@ impl Writer<'_> {
         }
         let whole = runtime.iter().map(|key| parts[key.as_str()].clone());
         targets.push(
-            self.bundle("runtime", whole.collect())
+            self.runtime("runtime", whole.collect())
                 .attr("also_fetch", self.fetched_first(fetched))
                 .attr("optional", format!(":{OPTIONAL_FILES}")),
         );
@@ -169,11 +169,11 @@ impl Writer<'_> {
             Some(_) => format!(":_runtime/{key}"),
             None => ":runtime".to_owned(),
         };
-        let bundle_of = |key: &str, targets: &mut Vec<Target>| {
+        let runtime_of = |key: &str, targets: &mut Vec<Target>| {
             if let Some(closure) = closures.parts.get(key) {
                 let deps = BTreeSet::from_iter(base.iter().chain([closure]).cloned());
-                let bundle = self.bundle(&share(key)[1..], Vec::from_iter(deps));
-                targets.push(bundle.attr("is_partial", per_library));
+                let runtime = self.runtime(&share(key)[1..], Vec::from_iter(deps));
+                targets.push(runtime.attr("is_partial", per_library));
             }
             share(key)
         };
@@ -191,13 +191,13 @@ impl Writer<'_> {
                 .unwrap_or(path);
             let program = self.labels.rule("program.bzl", "runtime_program", name);
             let program = program
-                .attr("bundle", bundle_of(path, &mut targets))
+                .attr("runtime", runtime_of(path, &mut targets))
                 .attr("path", path.as_str());
             targets.push(program);
         }
         for soname in self.plan.catalog.linkable() {
             let key = in_lib(soname);
-            let data = bundle_of(&key, &mut targets);
+            let data = runtime_of(&key, &mut targets);
             let headers = closures
                 .headers
                 .get(key.as_str())
@@ -215,7 +215,7 @@ impl Writer<'_> {
                 .attr("soname", soname)
                 .attr("src", library.as_str());
             let deps = [format!(":{}", forwarded.name()), ":_rpath".into()];
-            // Linking by path keeps the library in the bundle, where `$ORIGIN` finds the rest.
+            // Linking by path keeps the library in the runtime, where `$ORIGIN` finds the rest.
             let target = self
                 .labels
                 .cc_library(library_names[soname])
@@ -260,9 +260,9 @@ impl Writer<'_> {
         packages.into_iter().map(label).collect()
     }
 
-    fn bundle(&self, name: &str, deps: Vec<String>) -> Target {
+    fn runtime(&self, name: &str, deps: Vec<String>) -> Target {
         self.labels
-            .rule("bundle.bzl", "hub_bundle", name)
+            .rule("bundle.bzl", "hub_runtime", name)
             .attr("arch", self.arch)
             .attr("hub", self.labels.hub.as_str())
             .attr(

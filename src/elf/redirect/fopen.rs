@@ -1,4 +1,4 @@
-//! The machine code of a `fopen64` that sends one file name into the bundle. In C:
+//! The machine code of a `fopen64` that sends one file name into the runtime. In C:
 //!
 //! ```c
 //! FILE *redirect(const char *path, const char *mode) {

@@ -1,4 +1,4 @@
-//! Generated stand-ins for functions of the C library, which lead one name into the bundle.
+//! Generated stand-ins for functions of the C library, which lead one name into the runtime.
 
 use super::identity::Cpu;
 

@@ -92,19 +92,19 @@ pub type Edits = Patchelf;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Runtime {
-    /// Libraries to bundle besides the derived ones, even those that are normally the host's.
+    /// Libraries to carry besides the derived ones, even those that are normally the host's.
     #[serde(skip_serializing_if = "is_default")]
     pub include: Vec<String>,
     /// Libraries to leave to the host.
     #[serde(skip_serializing_if = "is_default")]
     pub host: Vec<String>,
-    /// The newest glibc that the bundle may demand, such as `2.35`.
+    /// The newest glibc that the runtime may demand, such as `2.35`.
     #[serde(skip_serializing_if = "is_default")]
     pub max_glibc: Option<String>,
-    /// The newest libstdc++ symbol version that the bundle may demand, such as `3.4.30`.
+    /// The newest libstdc++ symbol version that the runtime may demand, such as `3.4.30`.
     #[serde(skip_serializing_if = "is_default")]
     pub max_glibcxx: Option<String>,
-    /// Whether a finding fails every build that uses the bundle, not just `:check`. Default true.
+    /// Whether a finding fails every build that uses the runtime, not just `:check`. Default true.
     #[serde(skip_serializing_if = "is_default")]
     pub check_on_build: Option<bool>,
     /// Packages whose programs go in `bin/`, or single programs by name.

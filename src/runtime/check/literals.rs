@@ -17,7 +17,7 @@ use crate::runtime::mentions::{self, NAME_MAX};
 
 /// Compilers split a `std::string`'s literal, and keep only this much of it in one piece.
 const PIECE: usize = 16;
-/// One large library can hold most of a bundle's literals, so threads share a file above this size.
+/// One large library can hold most of a folder's literals, so threads share a file above this size.
 const BYTES_A_SHARE: u64 = 16 << 20;
 
 #[derive(Default)]

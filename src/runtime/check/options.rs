@@ -12,7 +12,7 @@ use crate::model::{Lock, Rules};
 use crate::runtime::host::Host;
 use crate::sdk;
 
-/// What the bundle is held to.
+/// What the folder is held to.
 #[derive(Default)]
 pub struct Options {
     /// By default, that of most files.

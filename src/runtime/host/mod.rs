@@ -39,15 +39,15 @@ const SYSTEM_LIBRARIES: [&str; 21] = [
 pub struct Host {
     /// Left to the host, besides glibc, libstdc++ and libgcc.
     pub added: Vec<String>,
-    /// Bundled, though they are part of those.
-    pub bundled: Vec<String>,
+    /// Carried in the runtime, though they are part of those.
+    pub carried: Vec<String>,
 }
 
 impl Host {
     pub fn of(runtime: &Runtime) -> Self {
         Self {
             added: runtime.host.clone(),
-            bundled: runtime.include.clone(),
+            carried: runtime.include.clone(),
         }
     }
 
@@ -60,7 +60,7 @@ impl Host {
         let is_alias = |entry: &String| name.strip_suffix(".so") == Some(stem(entry));
         is_in(&self.added)
             || self.added.iter().any(is_alias)
-            || (is_system_library(name) && !is_in(&self.bundled))
+            || (is_system_library(name) && !is_in(&self.carried))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Everything that a lock could put in a bundle, as a graph from each part to what it needs.
+//! Everything that a lock could put in a runtime, as a graph from each part to what it needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,7 +25,7 @@ mod toolchain;
 pub const GENERATED_PREFIX: &str = "libaccel_";
 const REDIRECTED_SYMBOLS: [&str; 2] = ["fopen", "fopen64"];
 
-/// One thing in a bundle. Where there are several sources, they must have the same bytes.
+/// One thing in a runtime. Where there are several sources, they must have the same bytes.
 #[derive(Debug)]
 pub enum Part<'a> {
     /// A library, or a dynamically linked program.
@@ -95,7 +95,7 @@ pub fn in_lib(name: &str) -> PartKey {
     PartKey(format!("lib/{name}"))
 }
 
-/// The search path that leads from a file in the bundle to its own folder and to `lib/`.
+/// The search path that leads from a file in the runtime to its own folder and to `lib/`.
 fn rpath(path: &str) -> String {
     let mut entries = vec![origin::OWN_FOLDER.to_owned(), origin::entry(path, "lib")];
     entries.dedup();

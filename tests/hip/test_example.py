@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from support import hip
 from support.docs import snippet
 from support.inputs import ROOT, debian
@@ -49,6 +51,7 @@ def assert_loads_only_its_own_libraries(bazel, tmp_path):
     shutil.rmtree(copy)
 
 
+@pytest.mark.bazel(7)
 def test_the_example_compiles_kernels_when_built_and_when_run(real_bazel, serve, tmp_path, tmp_path_factory):
     bazel, server = real_bazel, serve(debian("bookworm", "hipcc")[0])
     manifest = (EXAMPLE / "accel.toml").read_text().replace("file:///MIRROR", server.url)

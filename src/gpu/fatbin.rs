@@ -1,4 +1,4 @@
-//! Clang's offload bundle: a table of names, then one code object for each GPU target.
+//! A fatbin, which clang calls an offload bundle: a table of names, then one code object for each GPU target.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -14,7 +14,7 @@ use crate::elf::Unsupported;
 use crate::report::with_hint;
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-/// Clang aligns bundles and code objects to this, and HIP reads this much to find the table.
+/// Clang aligns fatbins and code objects to this, and HIP reads this much to find the table.
 pub(super) const PAGE: u64 = 4096;
 /// Far more than any table takes.
 const MAX_TABLE_SIZE: u64 = 64 << 10;
@@ -28,7 +28,7 @@ pub(super) fn damaged(what: impl Display) -> anyhow::Error {
     )
 }
 
-/// Rewords a failure to read a bundle's bytes, unless it is the system's.
+/// Rewords a failure to read a fatbin's bytes, unless it is the system's.
 fn unreadable(error: io::Error) -> anyhow::Error {
     match error.kind() {
         _ if error.raw_os_error().is_some() => error.into(),
@@ -44,12 +44,12 @@ pub(super) fn number(input: &mut (impl Read + ?Sized), width: usize) -> Result<u
     Ok(u64::from_le_bytes(bytes))
 }
 
-/// A row of a bundle's table.
+/// A row of a fatbin's table.
 #[derive(Debug, Clone)]
 pub(super) struct CodeObject {
     /// Such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
     pub name: String,
-    /// From the start of the plain bundle.
+    /// From the start of the plain fatbin.
     pub offset: u64,
     pub size: u64,
 }
@@ -76,7 +76,7 @@ pub(super) fn encode_table(objects: &[CodeObject]) -> Vec<u8> {
     bytes
 }
 
-/// Reads the table that follows the magic, in a plain bundle of at most `available` bytes.
+/// Reads the table that follows the magic, in a plain fatbin of at most `available` bytes.
 fn read_table(input: &mut dyn Read, available: u64) -> Result<Vec<CodeObject>> {
     let mut objects = Vec::new();
     let mut table_size = MAGIC.len() as u64 + 8;
@@ -117,27 +117,27 @@ impl Read for Slice<'_> {
     }
 }
 
-/// Where a bundle lies, and what its table says.
+/// Where a fatbin lies, and what its table says.
 #[derive(Debug)]
-pub(super) struct Bundle {
+pub(super) struct Fatbin {
     pub in_file: Range<u64>,
     pub compression: Option<Header>,
     pub objects: Vec<CodeObject>,
 }
 
-impl Bundle {
-    /// Whether these are the first bytes of a bundle.
+impl Fatbin {
+    /// Whether these are the first bytes of a fatbin.
     pub fn starts(bytes: &[u8]) -> bool {
         bytes.starts_with(MAGIC) || bytes.starts_with(codec::MAGIC)
     }
 
-    /// Reads the table of the bundle that starts `room`, a part of `file`.
+    /// Reads the table of the fatbin that starts `room`, a part of `file`.
     pub fn read(file: &File, room: Range<u64>, unpacker: &mut Unpacker) -> Result<Self> {
         let input = BufReader::with_capacity(PAGE as usize, Slice(file, room.clone()));
         Self::parse(input, room.clone(), unpacker).with_context(|| describe(room.start))
     }
 
-    /// As [`Bundle::read`], from bytes that start at `room.start`.
+    /// As [`Fatbin::read`], from bytes that start at `room.start`.
     pub fn parse(
         mut input: impl BufRead,
         room: Range<u64>,
@@ -180,7 +180,7 @@ impl Bundle {
         self.objects.iter().filter_map(CodeObject::processor)
     }
 
-    /// The parts of the file that a plain bundle does not need once only the `kept` objects stay.
+    /// The parts of the file that a plain fatbin does not need once only the `kept` objects stay.
     pub fn dropped(&self, kept: &[bool]) -> Vec<Range<u64>> {
         let start = self.in_file.start;
         let staying = (self.objects.iter().zip(kept)).filter(|(_, is_kept)| **is_kept);
@@ -218,21 +218,21 @@ impl Bundle {
     }
 }
 
-/// The context of an error in the bundle at that file offset.
+/// The context of an error in the fatbin at that file offset.
 pub(super) fn describe(offset: u64) -> String {
     format!("cannot read the GPU code at offset {offset:#x}")
 }
 
-/// The size of a plain bundle with these code objects.
+/// The size of a plain fatbin with these code objects.
 pub(super) fn plain_size(objects: &[CodeObject]) -> u64 {
     (objects.iter().map(CodeObject::end)).fold(encode_table(objects).len() as u64, u64::max)
 }
 
-/// Reads a bundle's code objects, in the order of their offsets.
+/// Reads a fatbin's code objects, in the order of their offsets.
 pub(super) struct Code<'a> {
     file: &'a File,
     start: u64,
-    /// What a compressed bundle unpacks to, and how many bytes its header says that is.
+    /// What a compressed fatbin unpacks to, and how many bytes its header says that is.
     stream: Option<(Box<dyn Read + 'a>, u64)>,
     position: u64,
     buffer: Vec<u8>,
@@ -277,7 +277,7 @@ impl Code<'_> {
         Ok(())
     }
 
-    /// Decompresses the rest, since HIP refuses a bundle that is damaged anywhere.
+    /// Decompresses the rest, since HIP refuses a fatbin that is damaged anywhere.
     pub fn finish(mut self) -> Result<()> {
         let size = self.stream.as_ref().map_or(0, |(_, size)| *size);
         self.advance(size, |_| Ok(()))?;

@@ -78,3 +78,11 @@ def test_every_snippet_is_taken_by_a_test(page):
     tests = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*.py"))
     taken = {snippet(page, key) for key in re.findall(rf'snippet\(\s*"{page}",\s*"([^"]+)"', tests)}
     assert [text for text in snippets(page) if text not in taken] == []
+
+
+def test_the_registrys_test_module_builds_from_the_archive(bazel, user, release):
+    project = user(bazel)
+    (module,) = re.findall(r"module_path: (.*)", (ROOT / ".bcr/presubmit.yml").read_text())
+    project(f"rm MODULE.bazel && tar -xf {release.archive} --strip-components=1 && cd {module} && bazel build //...")
+    assert (project.root / module / "bazel-bin/answer_unpacked_wheel/answer-1.0.dist-info/WHEEL").exists()
+    assert f"/accel-repo-{release.host}" in release.server.paths

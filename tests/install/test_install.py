@@ -12,12 +12,9 @@ from pathlib import Path
 import pytest
 
 from support.docs import snippet
+from support.full_run import slow
 from support.inputs import ROOT
-from support.user import INSTALL, Project, repository, shell
-
-compiles = pytest.mark.skipif(
-    not os.environ.get("RULES_ACCEL_FULL"), reason="compiles for minutes; set RULES_ACCEL_FULL=1"
-)
+from support.user import INSTALL, User, repository, shell
 
 
 def answer(library):
@@ -31,6 +28,7 @@ def main_job(project):
     assert answer(next((project.root / "bazel-bin").resolve().glob("external/*/**/lib/libanswer.so.1"))) == 42
 
 
+@pytest.mark.bazel(9)
 def test_a_release_archive_needs_no_cargo(bazel, user, release):
     project = user(bazel)
     printed = project("! command -v cargo && mkdir sub && cd sub && " + snippet("install.md", "-- init"))
@@ -93,9 +91,9 @@ def checkout(folder):
     return folder
 
 
-@compiles
+@slow
 def test_git_override_builds_the_tool(bazel7, tmp_path, serve):
-    remote, project = checkout(tmp_path / "remote"), Project(bazel7, tmp_path, serve)
+    remote, project = checkout(tmp_path / "remote"), User(bazel7, tmp_path, serve)
     # The user's own cache saves compiling the dependencies again.
     project.env |= {"ACCEL_REPO_TOOL": None, "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME")}
     project.env["PATH"] += f":{os.environ['PATH']}"
@@ -118,7 +116,7 @@ def without_bazel(binary, folder):
     assert answer(folder / "base/lib/libanswer.so.1") == 42
 
 
-@compiles
+@slow
 def test_cargo_installs_the_packaged_crate(tmp_path):
     source = checkout(tmp_path / "source")
     shell(f"cargo package --no-verify --target-dir out && tar -xf out/package/*.crate -C {tmp_path}", source, {})
@@ -127,7 +125,7 @@ def test_cargo_installs_the_packaged_crate(tmp_path):
     without_bazel(tmp_path / "bin/accel-repo", tmp_path)
 
 
-@compiles
+@slow
 def test_the_released_binary_is_small_and_static(tmp_path, serve):
     source = checkout(tmp_path / "source")
     shell(snippet("install.md", "tools/release.sh"), source, {})

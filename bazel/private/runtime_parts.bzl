@@ -8,10 +8,10 @@ visibility("public")
 HUB_FOLDER = "runtime"
 
 PartsInfo = provider(
-    doc = "Entries of a bundle.",
+    doc = "Entries of a runtime.",
     fields = {
-        "edits": "The edits of each library, as `patch` takes them, by its path in the bundle.",
-        "files": "Each file by its path in the bundle.",
+        "edits": "The edits of each library, as `patch` takes them, by its path in the runtime.",
+        "files": "Each file by its path in the runtime.",
         "keys": "The entries' keys in the tool's plan.",
     },
 )
@@ -22,16 +22,16 @@ _GroupInfo = provider(
 )
 
 def gather_parts(deps):
-    """The parts of groups, single parts and whole bundles, as the depset that `_GroupInfo` holds."""
+    """The parts of groups, single parts and whole runtimes, as the depset that `_GroupInfo` holds."""
     return depset(
         [dep[PartsInfo] for dep in deps if _GroupInfo not in dep],
         transitive = [dep[_GroupInfo].parts for dep in deps if _GroupInfo in dep],
     )
 
-def _bundle_group_impl(ctx):
+def _runtime_group_impl(ctx):
     return [_GroupInfo(parts = gather_parts(ctx.attr.deps))]
 
-bundle_group = rule(implementation = _bundle_group_impl, attrs = {"deps": attr.label_list()})
+runtime_group = rule(implementation = _runtime_group_impl, attrs = {"deps": attr.label_list()})
 
 def path_in_repository(file):
     """A file's path below the root of its repository."""
@@ -48,7 +48,7 @@ def _one_copy(ctx, path, files):
 def _providers(ctx, files, edits = {}):
     return [DefaultInfo(files = depset(files.values())), PartsInfo(edits = edits, files = files, keys = [ctx.attr.key])]
 
-def _bundle_library_impl(ctx):
+def _runtime_library_impl(ctx):
     path = ctx.attr.key
     out = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
     edits = edits_of(ctx)
@@ -60,13 +60,13 @@ _SHARED_ATTRS = {
     "srcs": attr.label_list(allow_files = True),
 }
 
-bundle_library = rule(
-    implementation = _bundle_library_impl,
+runtime_library = rule(
+    implementation = _runtime_library_impl,
     attrs = _SHARED_ATTRS | EDIT_ATTRS,
     toolchains = [TOOLCHAIN_TYPE],
 )
 
-def _bundle_files_impl(ctx):
+def _runtime_files_impl(ctx):
     claims = {}
     for file in ctx.files.srcs:
         source = path_in_repository(file)
@@ -86,11 +86,11 @@ def _bundle_files_impl(ctx):
                 ctx.actions.symlink(output = files[path], target_file = _one_copy(ctx, path, claimants))
     return _providers(ctx, files)
 
-bundle_files = rule(
-    implementation = _bundle_files_impl,
+runtime_files = rule(
+    implementation = _runtime_files_impl,
     attrs = _SHARED_ATTRS | {
-        "exclude": attr.string_list(doc = "Paths in the bundle that another target writes."),
-        "path": attr.string(doc = "Where each root goes in the bundle."),
+        "exclude": attr.string_list(doc = "Paths in the runtime that another target writes."),
+        "path": attr.string(doc = "Where each root goes in the runtime."),
         "programs": attr.label_list(doc = "Those of `srcs` that need a search path.", allow_files = True),
         "roots": attr.string_list(doc = "The folders or files, in their repositories, that `srcs` are at or under."),
     },

@@ -7,7 +7,7 @@ import pytest
 from support.inputs import ROOT
 from support.server import Server
 from support.tool import TOOL
-from support.user import INSTALL, Project
+from support.user import INSTALL, User
 
 
 class Release:
@@ -53,7 +53,7 @@ def user(release, tmp_path_factory, serve):
 
     def start(bazel):
         folder = tmp_path_factory.mktemp("user")
-        project = Project(bazel, folder, serve)
+        project = User(bazel, folder, serve)
         project.env |= {"ACCEL_REPO_TOOL": None, "CARGO_HOME": folder / "no-cargo"}
         bazel.write("MODULE.bazel", release.module_lines + INSTALL)
         return project
