@@ -27,7 +27,7 @@ def arguments() -> argparse.Namespace:
         "--repetitions", type=int, default=3, metavar="N", help="runs to take the median of (default: 3)"
     )
     parser.add_argument("--patience", type=float, default=10, metavar="S", help="run slower peers once (default: 10 s)")
-    parser.add_argument("--write", action="store_true", help="put these rows in docs/performance.md and its chart")
+    parser.add_argument("--write", action="store_true", help="put these rows in docs/evidence.md and its chart")
     args = parser.parse_args()
     if unknown := [name for name in args.rows if name not in ROWS]:
         parser.error(f"no row is called {unknown[0]}; the rows are {', '.join(ROWS)}")

@@ -1,4 +1,4 @@
-"""The table in docs/performance.md, and the chart that is drawn from it."""
+"""The table in docs/evidence.md, and the chart that is drawn from it."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from benches.harness import Contender, Row, run
 from support.inputs import ROOT
 from support.tool import TOOL
 
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "docs/evidence.md"
 RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 HEAD = "| Row | Work | Time | Peak memory | Compared with |\n|---|---|--:|--:|---|\n"
 SPEEDUP = re.compile(r"([^;|]+?) [\d.]+ m?s†?(?:, [\d,]+ MiB)? \(\*\*([\d.]+)×\*\*\)")
@@ -81,4 +81,4 @@ def write(lines: dict[str, str], order: list[str], hardware: str) -> None:
     table = HEAD + "".join((kept | lines).get(name, "") for name in order)
     results = f"![Speed-up over each peer](performance.svg)\n\n{table}\nMeasured with {binary()}, on {hardware}. † Ran once.\n"
     PAGE.write_text(RESULTS.sub(lambda _: results, page))
-    PAGE.with_suffix(".svg").write_text(chart(table))
+    PAGE.with_name("performance.svg").write_text(chart(table))

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds what a release publishes. docs/install.md describes the steps.
+# Builds what a release publishes. CONTRIBUTING.md describes the steps.
 set -euo pipefail
 
 usage() {

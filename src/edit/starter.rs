@@ -41,7 +41,7 @@ impl Writer {
 pub fn render(manifest: &Manifest) -> String {
     let mut out =
         Writer("# After an edit, run the hub's `:lock` target or `accel-repo lock`.\n".into());
-    out.line("# Every key is in rules_accel's docs/manifest.md.\n");
+    out.line("# Every key is in rules_accel's docs/reference/manifest.md.\n");
     let names = manifest
         .packages
         .iter()

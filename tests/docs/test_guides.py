@@ -70,7 +70,7 @@ def test_the_rocm_guide(publisher, follow, tmp_path):
     changes = {"libpjrt_rocm.so": library("libpjrt_rocm.so", needed=("librocblas.so.5",))}
     if publisher == "therock":
         changes["accel.toml"] = THEROCK_MANIFEST
-    bazel = follow("rocm.md", getattr(vendors, f"publish_{publisher}"), **changes)
+    bazel = follow("guides/rocm.md", getattr(vendors, f"publish_{publisher}"), **changes)
     assert bazel("run", "//:main").stdout == "rocBLAS 5.2.0, 0 GPUs\n"
     assert bazel("run", "//:server").stdout == "The plugin is loaded\n"
 
@@ -82,7 +82,7 @@ def test_the_rocm_guide(publisher, follow, tmp_path):
 
 def test_the_neuron_guide(follow, tmp_path):
     plugin = library("libneuronpjrt.so", needed=("libnrt.so.1", "libgomp.so.1"))
-    bazel = follow("neuron.md", vendors.publish_neuron, **{"libneuronpjrt.so": plugin})
+    bazel = follow("guides/neuron.md", vendors.publish_neuron, **{"libneuronpjrt.so": plugin})
     assert bazel("run", "//:main").stdout == "libnrt version 2.26.42.0, libfabric 0\n"
     bazel("test", "//:plugin_test", "--test_output=errors")
     bazel("build", "//:pjrt")
@@ -95,14 +95,14 @@ def test_the_neuron_guide(follow, tmp_path):
 
 def test_the_neuron_guides_program_finds_the_hosts_libfabric(follow, tmp_path):
     need_namespaces()
-    (main,) = follow("neuron.md", vendors.publish_neuron).files("//:main")
+    (main,) = follow("guides/neuron.md", vendors.publish_neuron).files("//:main")
     write(tmp_path / "opt/amazon/efa/lib/libfabric.so.1", vendors.libfabric(122))
     argv = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /opt && exec "$1"', tmp_path / "opt", main]
     assert subprocess.check_output(argv, text=True) == "libnrt version 2.26.42.0, libfabric 122\n"
 
 
 def test_the_page_on_targets_builds(follow):
-    bazel = follow("targets.md", vendors.publish_classic)
+    bazel = follow("reference/targets.md", vendors.publish_classic)
     assert "Found 0 targets" not in bazel("build", "//:all").stderr
 
 
@@ -112,15 +112,15 @@ def test_the_migration_guide_builds(bazel7, tool, serve):
     project.apt.add("rocblas", files=installed("opt/rocm-7.2.2/lib", "librocblas.so.5"), depends="hip-runtime-amd")
     project.lock('packages = ["rocblas"]', source_keys='strip_prefix = "opt/rocm-7.2.2"')
     shutil.copy(bazel7.workspace / "accel.lock.json", bazel7.workspace / "packages.lock.json")
-    write_files(bazel7, files_of("migration.md"))
+    write_files(bazel7, files_of("guides/migration.md"))
     assert "Found 0 targets" not in bazel7("build", "//:all").stderr
 
 
 def test_the_rocm_guides_remedy_for_a_missing_library(follow, internet):
     plugin = library("libpjrt_rocm.so", needed=("libMIOpen.so.1",))
-    bazel = follow("rocm.md", vendors.publish_classic, **{"libpjrt_rocm.so": plugin})
+    bazel = follow("guides/rocm.md", vendors.publish_classic, **{"libpjrt_rocm.so": plugin})
     assert "libMIOpen.so.1" in bazel.fails("build", "//:pjrt")
-    said = bazel(*snippet("rocm.md", "@rocm//:add").split()[1:], *internet.flags).stderr
+    said = bazel(*snippet("guides/rocm.md", "@rocm//:add").split()[1:], *internet.flags).stderr
     assert "Adding `miopen-hip`, for libMIOpen.so.1" in said
     bazel("run", "@rules_accel//:accel-repo", "--", "mirror", bazel.repository_cache, *internet.flags)
     assert bazel("run", "//:server").stdout == "The plugin is loaded\n"

@@ -14,7 +14,7 @@ from support.project import USR_LIB, Project
 def test_the_rule_prunes_and_clears_the_stack(bazel, tmp_path):
     bundles = [bundle(code("gfx90a", "gfx942", "gfx1100"))]
     bazel.write("libkernels.so", fatbins.library("libkernels.so", bundles, flags=("-Wl,-z,execstack",)))
-    rule = snippet("pruning.md", "patchelf(", {"gfx =": "clear_execstack = True, gfx ="})
+    rule = snippet("concepts/pruning.md", "patchelf(", {"gfx =": "clear_execstack = True, gfx ="})
     bazel.write("BUILD.bazel", 'load("@rules_accel//bazel:defs.bzl", "patchelf")\n' + rule)
     bazel.module()
     (small,) = bazel.files("//:small")

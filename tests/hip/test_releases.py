@@ -175,6 +175,6 @@ def test_amds_layouts(bazel8, tool, serve, tmp_path, release):
     bazel.module(hip.INSTALL + hip.REGISTER)
     internet.lock_for(bazel, tool, head + sources)
     for name in ["BUILD.bazel", "twice.hip", "main.cc"]:
-        bazel.write(name, snippet("hip.md", f" {name}\n"))
+        bazel.write(name, snippet("guides/hip.md", f" {name}\n"))
     assert "HIP says hip" in bazel("run", "//:main").stdout
     assert hip.registered(bazel.workspace / "bazel-bin/main", ["gfx90a"]) == [{"_Z5twicePf"}]

@@ -1,4 +1,4 @@
-"""The recipes of docs/ci.md, with the release archive."""
+"""The recipes of docs/guides/ci.md, with the release archive."""
 
 import json
 import re
@@ -27,16 +27,16 @@ def follow(recipe, project, release):
 
 
 def test_fetch_then_build_offline(bazel, user, release):
-    follow(snippet("ci.md", "bazel fetch"), user(bazel), release)
+    follow(snippet("guides/ci.md", "bazel fetch"), user(bazel), release)
 
 
 def test_sync_then_build_offline_with_a_workspace_file(bazel7, user, release):
     project = user(bazel7)
     (project.root / "MODULE.bazel").unlink()
     project.append(".bazelrc", "build --config=workspace\nsync --config=workspace\n")
-    project.append("WORKSPACE", snippet("install.md", "workspace.bzl", release.placeholders))
+    project.append("WORKSPACE", snippet("guides/install.md", "workspace.bzl", release.placeholders))
     project("bazel run @rocm//:lock")
-    follow(snippet("ci.md", "bazel sync"), project, release)
+    follow(snippet("guides/ci.md", "bazel sync"), project, release)
 
 
 def test_a_second_checkout_needs_no_server_and_runs_no_action(bazel, new_bazel, user, release, tmp_path):
@@ -44,7 +44,7 @@ def test_a_second_checkout_needs_no_server_and_runs_no_action(bazel, new_bazel, 
     first.append(".bazelrc", f"build --disk_cache={tmp_path}/actions --incompatible_strict_action_env\n")
     first.lock()
     first("bazel test //...")
-    first(snippet("ci.md", "bazel vendor") + "bazel clean --expunge")
+    first(snippet("guides/ci.md", "bazel vendor") + "bazel clean --expunge")
     assert sorted(first.server.paths) == USED
     first.server.stop()
     release.server.requests.clear()
@@ -91,6 +91,6 @@ def test_the_example_workflows_and_the_sbom(bazel9, user, tmp_path):
     assert "1 test passes" in project(fetch + test, HOME=tmp_path)
     assert len(list(tmp_path.glob(".cache/bazel-downloads/content_addressable/sha256/*/file"))) >= len(USED)
 
-    project(snippet("ci.md", "sbom"))
+    project(snippet("guides/ci.md", "sbom"))
     components = json.loads((project.root / "accel.cdx.json").read_text())["components"]
     assert [component["name"] for component in components] == ["answer", "base", "unused"]

@@ -31,7 +31,7 @@ def main_job(project):
 @pytest.mark.bazel(9)
 def test_a_release_archive_needs_no_cargo(bazel, user, release):
     project = user(bazel)
-    printed = project("! command -v cargo && mkdir sub && cd sub && " + snippet("install.md", "-- init"))
+    printed = project("! command -v cargo && mkdir sub && cd sub && " + snippet("guides/install.md", "-- init"))
     assert "use_extension" in printed and "bazel_dep" not in printed
     assert "gfx942" in (project.root / "sub/accel.toml").read_text()
     main_job(project)
@@ -50,7 +50,7 @@ def test_accel_tool_replaces_the_archives_binary(bazel9, user, release):
             "…": sha256,
             '"linux-x86_64"': repr(release.host),
         }
-        bazel9.write("MODULE.bazel", base + snippet("install.md", "accel_tool.prebuilt", values))
+        bazel9.write("MODULE.bazel", base + snippet("guides/install.md", "accel_tool.prebuilt", values))
 
     pin("0" * 64)
     assert "Checksum was" in project("bazel run @rules_accel//:accel-repo -- --version", ok=False)
@@ -99,7 +99,7 @@ def test_git_override_builds_the_tool(bazel7, tmp_path, serve):
     project.env["PATH"] += f":{os.environ['PATH']}"
     commit = shell("git rev-parse HEAD", remote, {}).strip()
     values = {"…": commit, "https://git.example.com/rules_accel.git": remote.as_uri()}
-    bazel7.write("MODULE.bazel", snippet("install.md", "git_override", values) + INSTALL)
+    bazel7.write("MODULE.bazel", snippet("guides/install.md", "git_override", values) + INSTALL)
     main_job(project)
 
 
@@ -121,14 +121,18 @@ def test_cargo_installs_the_packaged_crate(tmp_path):
     source = checkout(tmp_path / "source")
     shell(f"cargo package --no-verify --target-dir out && tar -xf out/package/*.crate -C {tmp_path}", source, {})
     shutil.rmtree(source)
-    shell(snippet("install.md", "cargo install"), next(tmp_path.glob("accel-repo-*")), {"CARGO_INSTALL_ROOT": tmp_path})
+    shell(
+        snippet("guides/install.md", "cargo install"),
+        next(tmp_path.glob("accel-repo-*")),
+        {"CARGO_INSTALL_ROOT": tmp_path},
+    )
     without_bazel(tmp_path / "bin/accel-repo", tmp_path)
 
 
 @slow
 def test_the_released_binary_is_small_and_static(tmp_path, serve):
     source = checkout(tmp_path / "source")
-    shell(snippet("install.md", "tools/release.sh"), source, {})
+    shell(snippet("../CONTRIBUTING.md", "tools/release.sh"), source, {})
     (binary,) = source.glob("dist/accel-repo-*")
     assert not re.search("INTERP|NEEDED", shell(f"readelf -ld {binary}", source, {}))
     assert binary.stat().st_size <= 12_000_000

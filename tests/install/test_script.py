@@ -25,7 +25,7 @@ def test_the_archive_pins_every_binary(release):
         for name in release.binaries
     }
     assert shell("sha256sum --check SHA256SUMS", release.dist, {}).count(": OK") == 5
-    assert release.module_lines == snippet("install.md", "archive_override", release.placeholders)
+    assert release.module_lines == snippet("guides/install.md", "archive_override", release.placeholders)
 
 
 def test_another_checkout_gives_the_same_archive(release, tmp_path):
@@ -73,7 +73,7 @@ def test_workflows_pass_actionlint():
     subprocess.run([program("actionlint"), "-shellcheck", program("shellcheck"), *files], check=True)
 
 
-@pytest.mark.parametrize("page", ["ci.md", "install.md", "network.md"])
+@pytest.mark.parametrize("page", ["guides/ci.md", "guides/install.md", "guides/network.md"])
 def test_every_snippet_is_taken_by_a_test(page):
     tests = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*.py"))
     taken = {snippet(page, key) for key in re.findall(rf'snippet\(\s*"{page}",\s*"([^"]+)"', tests)}

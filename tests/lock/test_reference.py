@@ -6,11 +6,11 @@ import pytest
 
 from support.inputs import ROOT
 
-MANIFEST = (ROOT / "docs/manifest.md").read_text()
-LOCK = (ROOT / "docs/lock.md").read_text()
+MANIFEST = (ROOT / "docs/reference/manifest.md").read_text()
+LOCK = (ROOT / "docs/reference/lock.md").read_text()
 
 
-@pytest.mark.parametrize("table", ["", "[rocm]", "[neuron]", "[[source]]", "[[archive]]"])
+@pytest.mark.parametrize("table", ["", "[rocm]", "[neuron]", "[[source]]", "[[wheel]]", "[[archive]]", "[runtime]"])
 def test_every_manifest_key_is_documented(project, table):
     project.manifest.write_text(f"{table}\nzzzzzzzzzzzz = 1")
     keys = set(re.findall(r"`(\w+)`", project.fails("--check").split("the keys here are")[1]))

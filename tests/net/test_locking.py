@@ -39,8 +39,8 @@ def test_rewritten_urls_stay_canonical_in_the_lock(tool, apt, serve):
         "https://artifacts.example.com": f"http://localhost:{apt.server.server_port}",
         "artifacts.example.com": "localhost",
     }
-    (tool.folder / "downloader.cfg").write_text(snippet("network.md", "block *", hosts))
-    as_documented(tool, snippet("network.md", "--downloader-config"))
+    (tool.folder / "downloader.cfg").write_text(snippet("guides/network.md", "block *", hosts))
+    as_documented(tool, snippet("guides/network.md", "--downloader-config"))
     assert urls(tool) == [f"{upstream.url}/pool/aa_1.0_amd64.deb"] and not upstream.requests
 
 
@@ -49,7 +49,7 @@ def test_a_helpers_token_reaches_the_server_and_no_file(tool, apt):
     helper.parent.mkdir()
     helper.write_text("""#!/bin/sh\necho '{"headers": {"Authorization": ["Bearer s3'cret'"]}}'""")
     helper.chmod(0o755)
-    as_documented(tool, snippet("network.md", "--credential-helper", {"apt.example.com": "127.0.0.1"}))
+    as_documented(tool, snippet("guides/network.md", "--credential-helper", {"apt.example.com": "127.0.0.1"}))
     assert {headers["Authorization"] for _, headers in apt.server.requests} == {"Bearer s3cret"}
     assert not [path for path in tool.folder.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
 

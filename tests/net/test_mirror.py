@@ -33,7 +33,7 @@ def test_a_withdrawn_file_does_not_keep_the_others_out(tool, site, fetch):
 def test_bazel_builds_from_a_mirror(bazel, tmp_path, serve):
     project = User(bazel, tmp_path, serve)
     project.lock()
-    project(snippet("network.md", "accel-repo mirror", {"/srv/accel": f"'{tmp_path}/our #1 mirror'"}))
+    project(snippet("guides/network.md", "accel-repo mirror", {"/srv/accel": f"'{tmp_path}/our #1 mirror'"}))
     project('rm -r "$XDG_CACHE_HOME"')
     project.server.requests.clear()
     project("bazel test //...")

@@ -73,7 +73,7 @@ def test_a_missing_lock_is_an_error(tool, command):
 @pytest.mark.parametrize(("words", "offered"), [("m", ["mirror"]), ("ba", []), ("mirror --d", ["--downloader-config"])])
 def test_bash_completes(tool, words, offered):
     script = f"""
-        {snippet("install.md", "completions bash")}
+        {snippet("guides/install.md", "completions bash")}
         COMP_WORDS=(accel-repo {words}) COMP_CWORD={len(words.split())}
         function=$(complete -p accel-repo | sed 's/.*-F //; s/ .*//')
         $function accel-repo "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"

@@ -1,4 +1,4 @@
-"""Follows docs/shipping.md from layers to an OCI image, and unpacks that."""
+"""Follows docs/guides/shipping.md from layers to an OCI image, and unpacks that."""
 
 import subprocess
 import tarfile
@@ -18,7 +18,7 @@ def unpacked_image(workspace, folder):
     for package in debian("bookworm", *BASE_PACKAGES, deps=False)[1]:
         subprocess.run(["dpkg-deb", "-x", package, folder / "base"], check=True)
     shell("tar -cf base.tar -C base . && umoci raw add-layer --image image:app base.tar", folder, {})
-    shell(snippet("shipping.md", "umoci raw add-layer"), folder, {})
+    shell(snippet("guides/shipping.md", "umoci raw add-layer"), folder, {})
     shell("umoci unpack --rootless --image image:app unpacked", folder, {})
     root = folder / "unpacked/rootfs"
     for name in ("proc", "tmp"):

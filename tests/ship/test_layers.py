@@ -1,4 +1,4 @@
-"""`runtime_tar` in Bazel, as docs/shipping.md uses it."""
+"""`runtime_tar` in Bazel, as docs/guides/shipping.md uses it."""
 
 import json
 import re
@@ -29,7 +29,9 @@ runtime_tar(name = "many", bundle = "@hub//:runtime", prefix = "./opt//x/", laye
 def test_layers_make_an_image_that_starts(real_bazel, tool, serve, tmp_path):
     bazel = real_bazel
     locked_project(bazel, tool, serve)
-    guide = snippet("shipping.md", "runtime_bundle(", {"@rocm": "@hub"}) + snippet("shipping.md", 'name = "layers"')
+    guide = snippet("guides/shipping.md", "runtime_bundle(", {"@rocm": "@hub"}) + snippet(
+        "guides/shipping.md", 'name = "layers"'
+    )
     bazel.write("BUILD.bazel", PROGRAM + guide)
     bazel("build", "//:all")
     layers = sorted(bazel.workspace.glob("bazel-bin/layers.*.tar"))
@@ -44,7 +46,7 @@ def test_layers_make_an_image_that_starts(real_bazel, tool, serve, tmp_path):
     assert mapped == {"/opt/app/lib/libbase.so.1", "/opt/app/lib/librocblas.so.5"}
 
     (tmp_path / "bazel-bin").symlink_to(bazel.workspace / "bazel-bin")
-    assert shell(snippet("shipping.md", "tar -xf"), tmp_path, {}).startswith("42 ")
+    assert shell(snippet("guides/shipping.md", "tar -xf"), tmp_path, {}).startswith("42 ")
 
     bazel.write("main.c", MAIN + "int edited = 1;")
     bazel("build", "//:layers", f"--execution_log_json_file={tmp_path}/log.json")

@@ -1,4 +1,4 @@
-"""examples/hip through a real remote executor, with the flags of docs/remote-execution.md. `-s` shows its figures."""
+"""examples/hip through a real remote executor, with the flags of docs/guides/ci.md. `-s` shows its figures."""
 
 import re
 import subprocess
@@ -22,9 +22,7 @@ def check_out(bazel, executor, mirror, tmp_path_factory):
         if file.suffix in (".bazel", ".cc", ".h", ".hip"):
             bazel.write(file.name, file.read_text().replace('"../.."', f'"{ROOT}"'))
     bazel.write("BUILD.bazel", (EXAMPLE / "BUILD.bazel").read_text() + TESTS)
-    bazel.write(
-        ".bazelrc", snippet("remote-execution.md", ".bazelrc", {"grpc://executor.example.com:8980": executor.url})
-    )
+    bazel.write(".bazelrc", snippet("guides/ci.md", "build:remote", {"grpc://executor.example.com:8980": executor.url}))
     hip.lock(bazel, (EXAMPLE / "accel.toml").read_text().replace("file:///MIRROR", mirror), tmp_path_factory)
 
 

@@ -42,7 +42,7 @@ run_test = rule(_impl, attrs = {"data": attr.label_list(), "script": attr.string
 def test_rules_and_expansions_reach_the_folder(bazel, tool, serve):
     locked_project(bazel, tool, serve)
     bazel.write("pkg/BUILD.bazel", BUILD)
-    bazel.write("pkg/listing.bzl", snippet("rules.md", "[RuntimeInfo]"))
+    bazel.write("pkg/listing.bzl", snippet("concepts/runtime.md", "[RuntimeInfo]"))
     bazel.write("pkg/run.bzl", RUN)
     bazel.write("pkg/notes.txt", "")
     assert "2 tests pass" in bazel("test", "//pkg:all", "--test_output=errors").stdout

@@ -1,4 +1,4 @@
-"""Runs every snippet of docs/wheels.md, and examples/jax, against stand-ins."""
+"""Runs every snippet of docs/guides/wheels.md, and examples/jax, against stand-ins."""
 
 import ast
 import json
@@ -14,9 +14,9 @@ from support.inputs import ROOT, jax_wheel
 from support.libs import library
 from wheels.builders import LINUX, pair, plugin, wheel, wheelhouse, write_all
 
-MANUAL = (ROOT / "docs/wheels.md").read_text()
+MANUAL = (ROOT / "docs/guides/wheels.md").read_text()
 # A snippet that is added to the page stops this file from loading until it has a name, and so a test.
-MODULE, PY_TEST, COMMAND, WORKSPACE, JAX_TABLES, NEURON_TABLES, PY_IMPORT, PY_BINARY = re.findall(
+MODULE, PY_TEST, COMMAND, WORKSPACE, JAX_TABLES, NEURON_TABLES, PY_BINARY, PY_IMPORT = re.findall(
     r"^```\w+\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL
 )
 FLAG = "--@rules_python//python/config_settings:"
@@ -147,16 +147,3 @@ def test_neurons_library_and_compiler(bazel7, tool, tmp_path):
     assert set(both) == {"libneuronpjrt.so", "__init__.py"}
     assert b"rpath: [$ORIGIN]" in subprocess.check_output(["readelf", "-d", both["libneuronpjrt.so"]])
     assert "no file `libneuronxla/absent.so`" in bazel7.fails("build", "@neuron//libneuronxla:missing")
-
-
-def test_the_tables_list_every_attribute_and_key():
-    rule = (ROOT / "bazel/private/rocm_wheels.bzl").read_text()
-    table = re.search(r"struct WheelTable \{.*?\}", (ROOT / "src/model/manifest/wheels.rs").read_text(), re.DOTALL)[
-        0
-    ].replace("sdk_version", "rocm")
-    for names, heading in [
-        (re.findall(r'"(\w+)": attr\.', rule), "Attribute"),
-        (re.findall(r"pub (\w+):", table), "Key"),
-    ]:
-        rows = re.search(rf"^\| {heading} \|.*?\n\n", MANUAL, re.MULTILINE | re.DOTALL)[0].splitlines()[2:-1]
-        assert sorted(names) == sorted(name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[1]))

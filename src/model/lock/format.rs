@@ -1,4 +1,4 @@
-//! The lock file's keys, which docs/lock.md describes, and how artifacts map to them.
+//! The lock file's keys, which docs/reference/lock.md describes, and how artifacts map to them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
