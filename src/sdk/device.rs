@@ -44,6 +44,8 @@ pub struct MockSettings {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Simulator {
+    /// The releases that have the package, in words.
+    pub releases: String,
     pub package: String,
     /// The stem of the library to preload.
     pub library: String,

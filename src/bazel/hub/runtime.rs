@@ -90,7 +90,7 @@ pub fn shared_targets(labels: &Labels) -> [Target; 3] {
             .attr("bundle", ":runtime"),
         labels
             .rule("runtime_info.bzl", "runtime_dir", "runtime.dir")
-            .attr("bundle", ":runtime"),
+            .attr("runtime", ":runtime"),
     ]
 }
 

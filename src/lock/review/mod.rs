@@ -76,7 +76,10 @@ fn require_simulator(lock: &Lock) -> Result<()> {
             format!(
                 "`simulator = true`, but no source has `{package}`, and nothing locked has {library}"
             ),
-            "use ROCm 7.14 or later, give the simulator as an [[archive]], or remove `simulator`",
+            format!(
+                "use {}, give the simulator as an [[archive]], or remove `simulator`",
+                simulator.releases
+            ),
         )
     );
     Ok(())
