@@ -49,7 +49,7 @@ def linked_start(scratch: Path) -> list[Contender]:
     (hub,) = built.glob("external/*~rocm")
     flags = ["-O2", f"-L{hub}/runtime/lib", f"-Wl,-rpath,{hub}/runtime/lib", "-Wl,--allow-shlib-undefined"]
     run(["gcc", "workspace/main.c", "-o", "straight", *flags, *(f"-l:{name}" for name in SONAMES)], scratch)
-    loader = [hub / "_glibc/ld-linux-x86-64.so.2", "--library-path", hub / "_glibc"]
+    loader: list[str | Path] = [hub / "_glibc/ld-linux-x86-64.so.2", "--library-path", hub / "_glibc"]
     script = f'for _ in $(seq {STARTS}); do "$@"; done'
     return [
         Contender("accel-repo", shell(script, *loader, built / "main")),
