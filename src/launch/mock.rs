@@ -108,7 +108,7 @@ impl Mock {
         if journal.built_in > 0 {
             lines.push(format!(
                 "  besides {} of HIP's and ROCr's own, to copy or fill memory",
-                count(journal.built_in as usize, "kernel")
+                count(journal.built_in, "kernel")
             ));
         }
         if !journal.was_opened {
