@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 mod codec;
+pub mod compress;
 mod holes;
 mod links;
 pub mod names;
