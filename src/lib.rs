@@ -16,6 +16,7 @@ mod edit;
 mod inspect;
 mod launch;
 
+mod folder;
 #[cfg(feature = "lock")]
 mod lock;
 

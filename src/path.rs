@@ -1,5 +1,12 @@
 //! Paths as archives, locks and runtimes have them: relative, `/`-separated text. The top is `""`.
 
+/// In a glob over paths, `*` stays within a name.
+pub const GLOB_OPTIONS: glob::MatchOptions = glob::MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
+
 /// The part after the last slash.
 pub fn base_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)

@@ -5,6 +5,7 @@ load(":hip_compiler.bzl", "declare_hip_compilers")
 load(":lock_file.bzl", "read_lock")
 load(":locked_wheels.bzl", "declare_locked_wheels")
 load(":run.bzl", "reproducible", "run_tool", "tool_path")
+load(":sdk.bzl", "declare_sdk_folders")
 
 visibility("public")
 
@@ -84,6 +85,7 @@ def declare_packages(name, lock):
         return
     declare_locked_wheels(name, lock)
     declare_hip_compilers(name, lock)
+    declare_sdk_folders(name, {package["arch"]: None for package in _unpacked(lock)})
     manifest = lock.get("manifest") or {}
     for package in {(package["name"], package["arch"]): package for package in _unpacked(lock)}.values():
         # A wheel's own table is about the installed wheel, which the hub handles.

@@ -24,6 +24,8 @@ pub(crate) mod zipped;
 
 #[cfg(feature = "lock")]
 pub use read::decompressed;
+#[cfg(feature = "lock")]
+pub use publish::Workspace;
 pub use thin::{Thinner, unpack_thinned};
 
 /// What kind of thing a member is.

@@ -11,12 +11,14 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
 
 use crate::report::with_hint;
 
 const HIDDEN: &str = ".accel-unpack";
 
-pub(super) struct Workspace {
+pub struct Workspace {
     /// The folder to fill.
     pub tree: PathBuf,
     hidden: PathBuf,
@@ -29,18 +31,56 @@ impl Workspace {
         Self::claim(out).with_context(|| format!("cannot write to {}", out.display()))
     }
 
+    /// Works beside `out` even if that exists, so that [`Self::replace`] can take its place.
+    pub fn beside(out: &Path) -> Result<Self> {
+        let claim = || {
+            let out = absolute(out)?;
+            let hidden = hidden_beside(&out).context("it has no folder above it")?;
+            crate::file::make_parent(&hidden)?;
+            Self::at(hidden, out)
+        };
+        claim().with_context(|| format!("cannot write beside {}", out.display()))
+    }
+
+    /// Whether another run is at work beside `out`, or was killed there.
+    pub fn is_left_beside(out: &Path) -> bool {
+        let hidden = absolute(out).ok().and_then(|out| hidden_beside(&out));
+        hidden.is_some_and(|hidden| hidden.exists())
+    }
+
+    /// A place for one more file or folder, which goes when the workspace does.
+    pub fn spare(&self) -> PathBuf {
+        self.hidden.join("spare")
+    }
+
+    /// Puts the tree in the output's place, in one step wherever the file system can swap two folders.
+    pub fn replace(&self) -> Result<()> {
+        let swapped = renameat_with(CWD, &self.tree, CWD, &self.out, RenameFlags::EXCHANGE);
+        match swapped {
+            Err(Errno::NOENT) => fs::rename(&self.tree, &self.out),
+            // NFS is one that cannot.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(&self.out, self.spare()).and_then(|()| {
+                fs::rename(&self.tree, &self.out).inspect_err(|_| drop(fs::rename(self.spare(), &self.out)))
+            }),
+            other => other.map_err(io::Error::from),
+        }
+        .map_err(|error| {
+            with_hint(
+                format!("cannot replace {}: {error}", self.out.display()),
+                "if it is a mount point, name a folder inside it",
+            )
+        })
+    }
+
     fn claim(out: &Path) -> Result<Self> {
-        let out: PathBuf = std::path::absolute(out)?.components().collect();
+        let out = absolute(out)?;
         let is_new = || out.symlink_metadata().is_err();
-        if let (Some(parent), Some(name)) = (out.parent(), out.file_name()) {
-            let beside = parent.join(OsString::from_iter([".".as_ref(), name, HIDDEN.as_ref()]));
-            if is_new() || beside.exists() {
-                fs::create_dir_all(parent)?;
-                let workspace = Self::at(beside, out.clone())?;
-                // The run that this one waited for may have created it.
-                if is_new() {
-                    return Ok(workspace);
-                }
+        if let Some(beside) = hidden_beside(&out).filter(|beside| is_new() || beside.exists()) {
+            fs::create_dir_all(beside.with_file_name(""))?;
+            let workspace = Self::at(beside, out.clone())?;
+            // The run that this one waited for may have created it.
+            if is_new() {
+                return Ok(workspace);
             }
         }
         ensure!(out.is_dir(), "it is not a folder");
@@ -54,9 +94,16 @@ impl Workspace {
             hidden,
             out,
         };
-        allow(ErrorKind::NotFound, fs::remove_dir_all(&workspace.tree))?;
+        workspace.clear()?;
         create_folder(&workspace.tree)?;
         Ok(workspace)
+    }
+
+    fn clear(&self) -> io::Result<()> {
+        let spare = self.spare();
+        let remove = if spare.is_dir() { fs::remove_dir_all } else { fs::remove_file };
+        allow(ErrorKind::NotFound, remove(&spare))?;
+        allow(ErrorKind::NotFound, fs::remove_dir_all(&self.tree))
     }
 
     pub fn publish(&self) -> Result<()> {
@@ -85,10 +132,19 @@ impl Workspace {
 impl Drop for Workspace {
     fn drop(&mut self) {
         // Whatever cannot be removed now, the next run removes.
-        let _ = fs::remove_dir_all(&self.tree);
+        let _ = self.clear();
         let _ = fs::remove_file(self.hidden.join("lock"));
         let _ = fs::remove_dir(&self.hidden);
     }
+}
+
+fn absolute(path: &Path) -> io::Result<PathBuf> {
+    Ok(std::path::absolute(path)?.components().collect())
+}
+
+fn hidden_beside(out: &Path) -> Option<PathBuf> {
+    let name = OsString::from_iter([".".as_ref(), out.file_name()?, HIDDEN.as_ref()]);
+    Some(out.parent()?.join(name))
 }
 
 /// Waits for the hidden folder to be free. Its last owner deletes it, so this may take a few turns.

@@ -3,18 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 
 use super::{Options, names};
 use crate::path;
 use crate::report::with_hint;
 use crate::text;
-
-const MATCHING: MatchOptions = MatchOptions {
-    case_sensitive: true,
-    require_literal_separator: true,
-    require_literal_leading_dot: false,
-};
 
 pub(crate) struct Selection<'a> {
     options: &'a Options<'a>,
@@ -109,5 +103,5 @@ fn patterns(globs: &[String]) -> Result<Vec<Pattern>> {
 }
 
 fn matches(pattern: &Pattern, path: &str) -> bool {
-    path::lineage(path).any(|part| pattern.matches_with(part, MATCHING))
+    path::lineage(path).any(|part| pattern.matches_with(part, path::GLOB_OPTIONS))
 }

@@ -56,7 +56,7 @@ pub fn run(request: Request) -> Result<()> {
             }
         };
         verdict.warnings.iter().for_each(crate::report::warn);
-        verdict.conclude_build()?;
+        verdict.conclude_build("bundle")?;
         report = verdict.to_string();
     }
     Ok(fs_err::write(&request.out, report)?)

@@ -4,19 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::limits;
-use crate::path::{base_name, parent};
+use crate::path::{GLOB_OPTIONS, base_name, parent};
 use crate::report::with_hint;
 use crate::text::nearest;
-
-const MATCHING: MatchOptions = MatchOptions {
-    case_sensitive: true,
-    require_literal_separator: true,
-    require_literal_leading_dot: false,
-};
 
 /// Walks as Bazel's `glob` does, through links. Links can multiply a tree, so the walk is bounded.
 pub fn walk(root: &Path) -> Result<impl Iterator<Item = Result<Result<DirEntry, walkdir::Error>>>> {
@@ -77,7 +71,7 @@ impl Listing {
         let glob = Pattern::new(pattern).with_context(|| format!("`{pattern}` is not a glob"))?;
         let files = self.files.iter().map(String::as_str);
         Ok(files
-            .filter(|file| glob.matches_with(file, MATCHING))
+            .filter(|file| glob.matches_with(file, GLOB_OPTIONS))
             .collect())
     }
 

@@ -12,6 +12,7 @@ pub mod hip_compiler;
 pub mod hub;
 mod listing;
 pub mod package;
+pub mod sdk;
 pub mod unpack;
 pub mod wheels;
 

@@ -49,6 +49,17 @@ pub fn answer(request: Request) -> Result<Reply> {
         archive::unpack(&request.archive, root, &options)
     };
     let mut warnings = unpacked?.warnings;
+    let name = request.archive.file_name().unwrap_or_default();
+    warnings.extend(make_loadable(&name.to_string_lossy())?);
+    Ok(Reply {
+        warnings,
+        ..Reply::default()
+    })
+}
+
+/// Renames or removes what Bazel cannot load of the repository. Returns warnings about `source`.
+pub(super) fn make_loadable(source: &str) -> Result<Vec<String>> {
+    let root = Path::new(".");
     let changes = [
         (
             "were renamed, because Bazel cannot name them or would load them",
@@ -59,17 +70,9 @@ pub fn answer(request: Request) -> Result<Reply> {
             remove_loops(root)?,
         ),
     ];
-    for (what, paths) in changes.iter().filter(|(_, paths)| !paths.is_empty()) {
-        let name = request.archive.file_name().unwrap_or_default().display();
-        warnings.push(format!(
-            "these files of {name} {what}:\n  {}",
-            paths.join("\n  ")
-        ));
-    }
-    Ok(Reply {
-        warnings,
-        ..Reply::default()
-    })
+    let made = changes.iter().filter(|(_, paths)| !paths.is_empty());
+    let warning = |(what, paths): &(_, Vec<String>)| format!("these files of {source} {what}:\n  {}", paths.join("\n  "));
+    Ok(made.map(warning).collect())
 }
 
 /// The name to use instead, if a label cannot hold this one or it would start a Bazel package.

@@ -41,6 +41,7 @@ enum Request {
     Hub(bazel::hub::Request),
     Wheels(bazel::wheels::Request),
     HipCompiler(bazel::hip_compiler::Request),
+    Sdk(bazel::sdk::Request),
     // From actions, which write `out`.
     HipHost(hip::host::Request),
     HipCompile(hip::compile::Request),
@@ -69,6 +70,7 @@ fn answer(request: Request, command: &[OsString]) -> Result<ExitCode> {
         Request::Hub(request) => print(bazel::hub::answer(request)?),
         Request::Wheels(request) => print(bazel::wheels::answer(request)?),
         Request::HipCompiler(request) => print(bazel::hip_compiler::answer(request)?),
+        Request::Sdk(request) => print(bazel::sdk::answer(request)?),
         Request::HipHost(request) => hip::host::probe(request, command),
         Request::HipCompile(request) => hip::compile::compile(request, command),
         Request::HipLink(request) => hip::link::link(request, command),

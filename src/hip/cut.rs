@@ -26,6 +26,7 @@ use crate::model::contents::stem;
 use crate::parallel;
 use crate::path::{base_name, below, lineage, parent};
 use crate::report::with_hint;
+use crate::runtime::host::loader_takes_argv0;
 use crate::{archive, elf, text};
 
 pub const DRIVER: &str = "bin/clang";
@@ -122,8 +123,7 @@ impl Found {
         let Some((name, file)) = self.libraries.iter().find(|(name, _)| is_loader(name)) else {
             return Ok(None);
         };
-        let bytes = fs::read(file)?;
-        Ok(memchr::memmem::find(&bytes, b"--argv0").map(|_| name.as_str()))
+        Ok(loader_takes_argv0(file)?.then_some(name.as_str()))
     }
 }
 

@@ -48,7 +48,7 @@ fn add_processor_names(file: &PathBuf, names: &mut BTreeSet<String>) -> std::io:
 
 impl Facts {
     /// `linked` are the files in which LLVM's table of processors may be.
-    pub(super) fn new<'a>(
+    pub fn new<'a>(
         clang_version: &str,
         hip_version_header: &str,
         bitcode: impl Iterator<Item = &'a str>,

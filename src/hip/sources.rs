@@ -42,12 +42,12 @@ pub struct PackageToCut {
 }
 
 /// Whether a folder is the top of an LLVM installation: `lib/llvm`, or Debian's `lib/llvm-22`.
-pub(super) fn is_llvm(folder: &str) -> bool {
+pub fn is_llvm(folder: &str) -> bool {
     base_name(folder).split('-').next() == Some("llvm")
 }
 
 /// Which of [`PROGRAMS`] a path is. AMD's `clang` is a link to `clang-22`, which is the program.
-pub(super) fn program_at(path: &str) -> Option<&'static str> {
+pub fn program_at(path: &str) -> Option<&'static str> {
     let folder = parent(path);
     let name = base_name(path).trim_end_matches(|c: char| c.is_ascii_digit());
     let name = name.strip_suffix('-').unwrap_or(name);
@@ -56,7 +56,7 @@ pub(super) fn program_at(path: &str) -> Option<&'static str> {
 }
 
 /// Whether a library is the dynamic loader, which every program needs without saying so.
-pub(super) fn is_loader(name: &str) -> bool {
+pub fn is_loader(name: &str) -> bool {
     stem(name).starts_with("ld-linux")
 }
 

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use memchr::memmem;
 use serde::Deserialize;
 
 use super::{Environment, Launcher};
 use crate::report::with_hint;
-use crate::runtime::host::Age;
+use crate::runtime::host::{Age, loader_takes_argv0};
 use crate::runtime::layout;
 
 #[derive(Deserialize)]
@@ -22,7 +21,7 @@ pub struct Files {
 }
 
 /// A symbol version that the libraries of a folder need, and that this machine's C or C++ library lacks.
-fn version_that_host_lacks(folder: &Path) -> Result<Option<String>> {
+pub fn version_that_host_lacks(folder: &Path) -> Result<Option<String>> {
     let names = folder.read_dir().into_iter().flatten().flatten();
     let names = names.filter_map(|file| file.file_name().into_string().ok());
     let libraries = names.filter(|name| layout::is_exact_library_name(name));
@@ -75,9 +74,7 @@ pub fn use_locked_if_needed(
             "give Bazel another `--output_base`"
         )
     );
-    let bytes = fs_err::read(&loader)?;
-    // glibc has that flag from 2.33 on.
-    if memmem::find(&bytes, b"--argv0").is_some() {
+    if loader_takes_argv0(&loader)? {
         environment.set("ACCEL_LOADER_TAKES_ARGV0", "1");
     }
     environment.set("ACCEL_LOADER_PATH", loader.with_file_name(""));

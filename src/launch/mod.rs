@@ -29,6 +29,9 @@ mod simulator;
 mod smoke;
 mod topology;
 
+#[cfg(feature = "lock")]
+pub use glibc::version_that_host_lacks;
+
 use environment::Environment;
 use mock::Mock;
 use runfiles::Runfiles;

@@ -4,7 +4,7 @@ use crate::model::Rules;
 use crate::model::rules::Data;
 use crate::path::{base_name, lineage, parent};
 
-fn is_triple(name: &str) -> bool {
+pub fn is_triple(name: &str) -> bool {
     name.ends_with("-linux-gnu")
 }
 

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::model::contents::stem;
 use crate::model::manifest::targets::Runtime;
 use crate::model::manifest::wheels::{WheelTable, no_source};
 use crate::model::manifest::{SDK_COUNT, SdkTable};
@@ -14,6 +15,7 @@ use crate::model::{Lock, Manifest, Rules};
 use crate::wheel::built_for::BuiltFor;
 
 mod device;
+pub mod folder;
 #[cfg(feature = "lock")]
 pub mod known;
 mod neuron;
@@ -26,7 +28,7 @@ pub mod ubuntu;
 pub use device::{Call, Device};
 pub use rocm::{built_for as built_for_rocm, jax};
 
-const TABLES: [&str; SDK_COUNT] = [include_str!("rocm.toml"), include_str!("neuron.toml")];
+pub const TABLES: [&str; SDK_COUNT] = [include_str!("rocm.toml"), include_str!("neuron.toml")];
 
 /// The SDK whose module extension serves a manifest that names none.
 pub const DEFAULT_EXTENSION: &str = "rocm";
@@ -90,6 +92,7 @@ struct Table {
     publisher: Publisher,
     runtime: Rules,
     device: Option<Device>,
+    folder: folder::Layout,
 }
 
 #[derive(Deserialize)]
@@ -129,6 +132,23 @@ pub fn rules(runtime: &Runtime) -> Rules {
 /// The rules for a lock, with those of its manifest.
 pub fn rules_of(lock: &Lock) -> Rules {
     rules(&lock.manifest.clone().unwrap_or_default().runtime)
+}
+
+/// The layout of a lock's SDK folder. A lock of no SDK gets its packages' own.
+pub fn folder_layout(lock: &Lock) -> &'static folder::Layout {
+    static PLAIN: LazyLock<folder::Layout> = LazyLock::new(Default::default);
+    let named = lock.manifest.as_ref().and_then(Manifest::sdk);
+    let has = |wanted: &str| {
+        let scanned = lock.suppliers().flat_map(|artifact| &artifact.contents);
+        (scanned.flat_map(|contents| &contents.libraries))
+            .any(|library| stem(&library.soname) == wanted)
+    };
+    let mut layouts = PARSED.iter().map(|table| &table.folder);
+    let found = layouts.find(|layout| match named {
+        Some(table) => table.name() == layout.name,
+        None => has(&layout.library),
+    });
+    found.unwrap_or(&PLAIN)
 }
 
 /// The one kind of device that there is a mock of.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Folders, Request, launchers, packages, runtime};
+use super::{Folders, Request, launchers, packages, runtime, sdk_folder};
 use crate::bazel::build_file::Target;
 use crate::bazel::wheels;
 use crate::model::contents::stem;
@@ -84,6 +84,7 @@ impl Request {
         let guesses = known.chain(packages.map(|name| name.as_str()));
         names.extend(guesses.map(|name| name.strip_prefix("lib").unwrap_or(name)));
         names.extend(runtime::FIXED_NAMES.into_iter().chain(launchers::NAMES));
+        names.insert(sdk_folder::NAME);
         names.retain(|name| !["", "lock"].contains(name));
         self.all_unavailable(names, message)
     }

@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "Mirrored {} ({size}). This line in .bazelrc makes Bazel use the mirror:",
         text::count(all, "file")
     ));
-    let dir = bazelrc_word(&dir.canonicalize()?.to_string_lossy());
+    let dir = text::bazelrc_word(&dir.canonicalize()?.to_string_lossy());
     report::output(format_args!("common --repository_cache={dir}\n"))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -73,10 +73,3 @@ fn files(lock: &Lock) -> Vec<Download> {
     files.into_values().collect()
 }
 
-fn bazelrc_word(text: &str) -> String {
-    if text.contains(|c: char| c.is_whitespace() || "#'\"\\".contains(c)) {
-        format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
-    } else {
-        text.to_owned()
-    }
-}

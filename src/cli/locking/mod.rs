@@ -10,6 +10,7 @@ mod init;
 mod lock;
 mod mirror;
 mod sbom;
+mod sdk;
 mod why;
 
 #[derive(clap::Subcommand)]
@@ -23,6 +24,7 @@ pub enum Command {
     Diff(diff::Args),
     Mirror(mirror::Args),
     Sbom(sbom::Args),
+    Sdk(sdk::Args),
     #[command(display_order = 100)]
     Completions(completions::Args),
 }
@@ -39,6 +41,7 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             Self::Mirror(args) => mirror::run(args),
             Self::Sbom(args) => sbom::run(args),
+            Self::Sdk(args) => sdk::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

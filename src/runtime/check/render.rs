@@ -76,7 +76,7 @@ impl Verdict {
     }
 
     /// Stops a build if there is a finding. Of the hints, it prints those that have a remedy.
-    pub fn conclude_build(&self) -> Result<()> {
+    pub fn conclude_build(&self, subject: &str) -> Result<()> {
         for hint in self
             .hints
             .iter()
@@ -97,7 +97,7 @@ impl Verdict {
         ensure!(
             self.ok,
             with_hint(
-                format!("the bundle would not load:\n{}", report.trim_end()),
+                format!("the {subject} would not load:\n{}", report.trim_end()),
                 hint
             )
         );

@@ -13,7 +13,7 @@ pub struct Verdict {
     /// There is no finding.
     pub ok: bool,
     pub(super) cpu: Cpu,
-    pub(super) findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
     pub(super) hints: Vec<Finding>,
     /// The findings that `[runtime] allow` accepts.
     pub(super) allowed: Vec<Allowed>,

@@ -69,6 +69,11 @@ pub fn is_system_library(soname: &str) -> bool {
     SYSTEM_LIBRARIES.contains(&soname)
 }
 
+/// Whether a loader can start a program under another name, as it can from glibc 2.33.
+pub fn loader_takes_argv0(loader: &std::path::Path) -> std::io::Result<bool> {
+    Ok(memchr::memmem::find(&fs_err::read(loader)?, b"--argv0").is_some())
+}
+
 /// Whether a package's headers are the C or C++ toolchain's business, which they would override.
 pub fn is_toolchain_package(name: &str) -> bool {
     let starts = [
