@@ -6,7 +6,7 @@ from support import hip
 from support.debs import AptRepository
 from support.inputs import shared
 from support.internet import Internet
-from support.project import Project
+from support.project import Project, installed
 
 HEAD = "packages = {}\n[rocm]\ncompiler = {}\n"
 
@@ -24,7 +24,8 @@ def debian_like(folder, apt=None):
     apt = apt or AptRepository(folder / "apt")
     apt.add("hipcc", depends="clang-17, lld-17, llvm-17, rocm-device-libs-17, libamdhip64-dev, perl, file")
     apt.add("clang-17", depends="libllvm17, libclang-common-17-dev, libstdc++-12-dev | libstdc++-13-dev")
-    apt.add("libamdhip64-dev", depends="libamdhip64-5").add("libamdhip64-5", depends="libllvm17")
+    apt.add("libamdhip64-dev", depends="libamdhip64-5")
+    apt.add("libamdhip64-5", files=installed("usr/lib", "libamdhip64.so.5"), depends="libllvm17")
     apt.add("script", depends="perl").add("clang-19")
     for name in sorted(PARTS - {"clang-17", "libamdhip64-dev"} | {"libllvm17", "perl", "file", "libstdc++-12-dev"}):
         apt.add(name, "1.0+dfsg")
