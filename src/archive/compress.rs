@@ -138,7 +138,10 @@ impl<W: Write> Gzip<W> {
 
     /// Writes the oldest blocks, until no more than `most` are left.
     fn wait_until(&mut self, most: usize) -> io::Result<()> {
-        for thread in self.running.drain(..self.running.len().saturating_sub(most)) {
+        for thread in self
+            .running
+            .drain(..self.running.len().saturating_sub(most))
+        {
             let block = (thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             self.out.write_all(&block?)?;
         }

@@ -23,9 +23,9 @@ mod xz;
 pub(crate) mod zipped;
 
 #[cfg(feature = "lock")]
-pub use read::decompressed;
-#[cfg(feature = "lock")]
 pub use publish::Workspace;
+#[cfg(feature = "lock")]
+pub use read::decompressed;
 pub use thin::{Thinner, unpack_thinned};
 
 /// What kind of thing a member is.

@@ -59,9 +59,11 @@ impl Workspace {
         match swapped {
             Err(Errno::NOENT) => fs::rename(&self.tree, &self.out),
             // NFS is one that cannot.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(&self.out, self.spare()).and_then(|()| {
-                fs::rename(&self.tree, &self.out).inspect_err(|_| drop(fs::rename(self.spare(), &self.out)))
-            }),
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(&self.out, self.spare())
+                .and_then(|()| {
+                    fs::rename(&self.tree, &self.out)
+                        .inspect_err(|_| drop(fs::rename(self.spare(), &self.out)))
+                }),
             other => other.map_err(io::Error::from),
         }
         .map_err(|error| {
@@ -101,7 +103,11 @@ impl Workspace {
 
     fn clear(&self) -> io::Result<()> {
         let spare = self.spare();
-        let remove = if spare.is_dir() { fs::remove_dir_all } else { fs::remove_file };
+        let remove = if spare.is_dir() {
+            fs::remove_dir_all
+        } else {
+            fs::remove_file
+        };
         allow(ErrorKind::NotFound, remove(&spare))?;
         allow(ErrorKind::NotFound, fs::remove_dir_all(&self.tree))
     }

@@ -42,7 +42,9 @@ pub fn answer(request: Request) -> Result<Reply> {
     let archives = Vec::from_iter(recipe.artifacts().map(|it| download_path(it).into()));
     reply.warnings = recipe.write(Path::new(FOLDER), &archives)?;
     fs_err::remove_dir_all(DOWNLOADS)?;
-    reply.warnings.extend(unpack::make_loadable("the SDK folder")?);
+    reply
+        .warnings
+        .extend(unpack::make_loadable("the SDK folder")?);
     let target = Target::loaded(bzl, "sdk_folder", "folder")
         .attr("path", FOLDER)
         .attr("srcs", Value::list(Listing::of_repository()?.files));

@@ -71,7 +71,9 @@ pub(super) fn make_loadable(source: &str) -> Result<Vec<String>> {
         ),
     ];
     let made = changes.iter().filter(|(_, paths)| !paths.is_empty());
-    let warning = |(what, paths): &(_, Vec<String>)| format!("these files of {source} {what}:\n  {}", paths.join("\n  "));
+    let warning = |(what, paths): &(_, Vec<String>)| {
+        format!("these files of {source} {what}:\n  {}", paths.join("\n  "))
+    };
     Ok(made.map(warning).collect())
 }
 

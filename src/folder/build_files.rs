@@ -30,7 +30,11 @@ impl Rewriter {
             let new = new.replace("{root}", &root);
             text = pattern.replace_all(&text, NoExpand(&new)).into_owned();
         }
-        if text == old { Ok(()) } else { tree.write(place, text) }
+        if text == old {
+            Ok(())
+        } else {
+            tree.write(place, text)
+        }
     }
 }
 
@@ -44,19 +48,25 @@ fn add_forwarder(tree: &mut Tree, place: &str) -> Result<()> {
         return Ok(());
     }
     let way = names::relative(&forwarder, place);
-    tree.write(&forwarder, format!("include(\"${{CMAKE_CURRENT_LIST_DIR}}/{way}\")\n"))
+    tree.write(
+        &forwarder,
+        format!("include(\"${{CMAKE_CURRENT_LIST_DIR}}/{way}\")\n"),
+    )
 }
 
 pub fn relocate(recipe: &Recipe, tree: &mut Tree) -> Result<()> {
     let multiarch = [(format!("lib/{}-linux-gnu", recipe.cpu.name()), "lib")];
-    let installed = (recipe.layout.installed_in.iter()).map(|folder| (format!(r"{folder}\b"), "{root}"));
+    let installed =
+        (recipe.layout.installed_in.iter()).map(|folder| (format!(r"{folder}\b"), "{root}"));
     let edits = recipe.layout.cmake_edits.iter();
     let edits = edits.map(|(old, new)| (regex_lite::escape(old), new.as_str()));
     let cmake = Rewriter::new(edits.chain(installed.clone()).chain(multiarch.clone()))?;
     let in_usr = [(r"=/usr\b".to_owned(), "={root}")];
     let pkg_config = Rewriter::new(installed.chain(in_usr).chain(multiarch))?;
 
-    let places = tree.files().filter(|place| place.ends_with(".cmake") || place.ends_with(".pc"));
+    let places = tree
+        .files()
+        .filter(|place| place.ends_with(".cmake") || place.ends_with(".pc"));
     for place in Vec::from_iter(places.map(str::to_owned)) {
         if place.ends_with(".pc") {
             pkg_config.rewrite(tree, &place, "${pcfiledir}")?;

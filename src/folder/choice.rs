@@ -162,5 +162,7 @@ pub fn choose<'a>(
         }
     }
     let used = all.into_values();
-    Ok(Vec::from_iter(used.filter(|it| it.is_whole || !it.singles.is_empty())))
+    Ok(Vec::from_iter(
+        used.filter(|it| it.is_whole || !it.singles.is_empty()),
+    ))
 }

@@ -36,9 +36,22 @@ enum State {
 impl Recipe<'_> {
     /// A hash that changes with all that the folder depends on.
     pub fn identity(&self) -> String {
-        let pins = self.artifacts().map(|it| (&it.sha256, &it.strip_prefix, it.is_root()));
-        let tool = (MAKER, env!("CARGO_PKG_VERSION"), sdk::TABLES, ENTRY, SCRIPTS);
-        let all = serde_json::json!([tool, Vec::from_iter(pins), self.gpus(), self.manifest.runtime]);
+        let pins = self
+            .artifacts()
+            .map(|it| (&it.sha256, &it.strip_prefix, it.is_root()));
+        let tool = (
+            MAKER,
+            env!("CARGO_PKG_VERSION"),
+            sdk::TABLES,
+            ENTRY,
+            SCRIPTS,
+        );
+        let all = serde_json::json!([
+            tool,
+            Vec::from_iter(pins),
+            self.gpus(),
+            self.manifest.runtime
+        ]);
         text::hex(&Sha256::digest(all.to_string()))
     }
 
@@ -48,16 +61,25 @@ impl Recipe<'_> {
         if let Some(lines) = usage::changing_bazelrc(self) {
             file::write_output(root.join(usage::BAZELRC), lines)?;
         }
-        let record = Record { identity: self.identity(), files: list(root)? };
+        let record = Record {
+            identity: self.identity(),
+            files: list(root)?,
+        };
         file::write_output(root.join(RECORD), serde_json::to_vec(&record)?)
     }
 
     /// Makes the folder at `out`, unless it is current. Returns whether it did.
-    pub fn install(&self, out: &Path, download: impl FnOnce() -> Result<Vec<PathBuf>>) -> Result<bool> {
+    pub fn install(
+        &self,
+        out: &Path,
+        download: impl FnOnce() -> Result<Vec<PathBuf>>,
+    ) -> Result<bool> {
         // A link to the folder stays, and leads to the new one.
         let out = &out.canonicalize().unwrap_or_else(|_| out.to_owned());
         let identity = self.identity();
-        if let State::Current = state(out, &identity)? && !Workspace::is_left_beside(out) {
+        if let State::Current = state(out, &identity)?
+            && !Workspace::is_left_beside(out)
+        {
             return Ok(false);
         }
         let workspace = Workspace::beside(out)?;
@@ -75,8 +97,16 @@ impl Recipe<'_> {
 /// Leaves out the record, and what Python writes when it runs a script.
 fn list(root: &Path) -> Result<BTreeMap<String, u64>> {
     let mut files = BTreeMap::new();
-    let is_listed = |entry: &walkdir::DirEntry| !["__pycache__", RECORD].map(Some).contains(&entry.file_name().to_str());
-    for entry in WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_listed) {
+    let is_listed = |entry: &walkdir::DirEntry| {
+        !["__pycache__", RECORD]
+            .map(Some)
+            .contains(&entry.file_name().to_str())
+    };
+    for entry in WalkDir::new(root)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(is_listed)
+    {
         let entry = entry?;
         if !entry.file_type().is_dir() {
             let place = entry.path().strip_prefix(root)?.to_string_lossy();
@@ -95,25 +125,40 @@ pub fn size(root: &Path) -> Result<u64> {
 fn state(out: &Path, identity: &str) -> Result<State> {
     let foreign = || {
         with_hint(
-            format!("{} exists, and is not a folder that `accel-repo sdk` made", out.display()),
+            format!(
+                "{} exists, and is not a folder that `accel-repo sdk` made",
+                out.display()
+            ),
             "name a new or empty folder, or remove this one",
         )
     };
     match out.read_dir().map(|mut entries| entries.next().is_none()) {
         Ok(true) => return Ok(State::Replaceable),
         Ok(false) => {}
-        Err(_) if out.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) => return Ok(State::Replaceable),
+        Err(_)
+            if out
+                .symlink_metadata()
+                .is_err_and(|error| error.kind() == ErrorKind::NotFound) =>
+        {
+            return Ok(State::Replaceable);
+        }
         Err(_) if !out.is_dir() => bail!(foreign()),
         Err(error) => return Err(error).with_context(|| format!("cannot read {}", out.display())),
     }
     let record = std::fs::read(out.join(RECORD)).ok();
-    let record: Record = record.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or_else(foreign)?;
+    let record: Record = record
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .ok_or_else(foreign)?;
     let present = list(out)?;
     let is_whole = (record.files.iter()).all(|(place, size)| present.get(place) == Some(size));
     if is_whole && record.identity == identity {
         return Ok(State::Current);
     }
-    let added = Vec::from_iter(present.keys().filter(|place| !record.files.contains_key(*place)));
+    let added = Vec::from_iter(
+        present
+            .keys()
+            .filter(|place| !record.files.contains_key(*place)),
+    );
     ensure!(
         added.is_empty(),
         with_hint(

@@ -48,12 +48,14 @@ impl<'r> Relocator<'r> {
             }
         }
         for found in folders.values_mut() {
-            found.sort_by_key(|folder| (layout::is_special_build(&join(folder, "_")), folder.len()));
+            found
+                .sort_by_key(|folder| (layout::is_special_build(&join(folder, "_")), folder.len()));
         }
         let mut planned = BTreeMap::new();
         for (_, part) in recipe.plan.parts() {
             if let Part::Linked { sources, edits, .. } = part {
-                planned.extend((sources.iter()).map(|source| ((source.package, source.path), edits)));
+                planned
+                    .extend((sources.iter()).map(|source| ((source.package, source.path), edits)));
             }
         }
         Self {
@@ -70,7 +72,11 @@ impl<'r> Relocator<'r> {
     /// there, so it is redirected as in the runtime. A vendor's own finds its data unaided.
     fn other_edits(&self, place: &str, file: &Loadable) -> Edits {
         let mut edits = Edits::default();
-        let Some(Entry::File { origin: Some((index, path)), .. }) = self.tree.entries.get(place) else {
+        let Some(Entry::File {
+            origin: Some((index, path)),
+            ..
+        }) = self.tree.entries.get(place)
+        else {
             return edits;
         };
         let taken = &self.recipe.taken[*index];
@@ -97,7 +103,10 @@ impl<'r> Relocator<'r> {
     /// The entries of the file's own search path that stay inside, and one for each folder that it lacks.
     fn search_path(&self, place: &str, file: &Loadable, old: &str, added: &[String]) -> String {
         let rules = self.recipe.plan.catalog.rules;
-        let name = file.tables.soname().unwrap_or_else(|| base_name(place).to_owned());
+        let name = file
+            .tables
+            .soname()
+            .unwrap_or_else(|| base_name(place).to_owned());
         let (mut entries, mut searched) = (Vec::new(), Vec::new());
         for entry in old.split(':') {
             if let Some(folder) = Self::folder_of(place, entry) {
@@ -118,7 +127,11 @@ impl<'r> Relocator<'r> {
             let is_found = (searched.iter()).any(|folder| self.tree.has(&join(folder, library)));
             if let Some(folder) = self.folders.get(library).filter(|_| !is_found) {
                 let way = names::relative(place, folder[0]);
-                entries.push(if way == "." { origin::OWN_FOLDER.to_owned() } else { origin::at(&way) });
+                entries.push(if way == "." {
+                    origin::OWN_FOLDER.to_owned()
+                } else {
+                    origin::at(&way)
+                });
                 searched.push(folder[0].to_owned());
             }
         }
@@ -136,8 +149,15 @@ impl<'r> Relocator<'r> {
         };
         let mut edits = self.other_edits(place, &file);
         let old = file.tables.runpath().or(file.tables.rpath());
-        let new = self.search_path(place, &file, old.as_deref().unwrap_or_default(), &edits.add_needed);
-        let is_same = old.as_ref().map_or(new.is_empty(), |old| *old == new && !new.is_empty());
+        let new = self.search_path(
+            place,
+            &file,
+            old.as_deref().unwrap_or_default(),
+            &edits.add_needed,
+        );
+        let is_same = old
+            .as_ref()
+            .map_or(new.is_empty(), |old| *old == new && !new.is_empty());
         edits.set_rpath = (!is_same).then_some(new);
         if edits == Edits::default() {
             return Ok(());
@@ -176,12 +196,29 @@ fn add_redirects(recipe: &Recipe, tree: &mut Tree) -> Result<Vec<String>> {
             targets: redirect.targets.iter().map(way).collect(),
             ..redirect.clone()
         };
-        let mut stubs = vec![Stub { redirect: Some(moved.clone()), ..stub.clone() }];
-        if matches!(redirect.replaces, Replaces::Getenv { is_search_path: true }) {
-            let soname = stub.soname.replace(GENERATED_PREFIX, &format!("{GENERATED_PREFIX}plain_"));
-            let idle = Redirect { name: soname.clone(), ..moved };
+        let mut stubs = vec![Stub {
+            redirect: Some(moved.clone()),
+            ..stub.clone()
+        }];
+        if matches!(
+            redirect.replaces,
+            Replaces::Getenv {
+                is_search_path: true
+            }
+        ) {
+            let soname = stub
+                .soname
+                .replace(GENERATED_PREFIX, &format!("{GENERATED_PREFIX}plain_"));
+            let idle = Redirect {
+                name: soname.clone(),
+                ..moved
+            };
             twins.push(soname.clone());
-            stubs.push(Stub { soname, redirect: Some(idle), ..stub.clone() });
+            stubs.push(Stub {
+                soname,
+                redirect: Some(idle),
+                ..stub.clone()
+            });
         }
         for stub in stubs {
             tree.write(&join(folder, &stub.soname), stub.to_bytes()?)?;

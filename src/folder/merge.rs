@@ -56,12 +56,18 @@ impl Recipe<'_> {
                 origin: Some((first, _)),
                 ..
             }) => (
-                format!("`{}` and `{name}` each have a different `{place}`", self.taken[*first].artifact.name),
+                format!(
+                    "`{}` and `{name}` each have a different `{place}`",
+                    self.taken[*first].artifact.name
+                ),
                 self.rank(*first) < self.rank(index)
                     || layout::is_documentation(place)
                     || file::same_bytes(&tree.on_disk(place), file)?,
             ),
-            _ => (format!("`{place}` of `{name}` clashes with a folder or a file above it"), false),
+            _ => (
+                format!("`{place}` of `{name}` clashes with a folder or a file above it"),
+                false,
+            ),
         };
         let hint = "take one of the packages out of `packages`, or name it in `exclude`";
         ensure!(is_settled, with_hint(message, hint));
@@ -103,11 +109,20 @@ impl Recipe<'_> {
         }
         for (_, part) in self.plan.parts() {
             let (place, package, path) = match part {
-                Part::Headers { path, package, folders } if let Some(folder) = folders.first() => (path, *package, folder.as_str()),
-                Part::Data { path, sources, .. } if let Some(source) = sources.first() => (path, source.package, source.path),
+                Part::Headers {
+                    path,
+                    package,
+                    folders,
+                } if let Some(folder) = folders.first() => (path, *package, folder.as_str()),
+                Part::Data { path, sources, .. } if let Some(source) = sources.first() => {
+                    (path, source.package, source.path)
+                }
                 _ => continue,
             };
-            let mut moved = self.taken.iter().filter(|taken| !taken.has_vendors_layout());
+            let mut moved = self
+                .taken
+                .iter()
+                .filter(|taken| !taken.has_vendors_layout());
             if let Some(taken) = moved.find(|taken| taken.artifact.name == package)
                 && let Some(found) = self.place(taken, &join(&taken.artifact.strip_prefix, path))
             {
@@ -136,10 +151,17 @@ fn add_links(tree: &mut Tree, mut links: Vec<(String, String)>) -> Result<()> {
 
 pub fn merge(recipe: &Recipe, root: &Path, archives: &[PathBuf]) -> Result<Tree> {
     let stage = |index: usize| root.join(STAGE).join(index.to_string());
-    let sizes = (archives.iter().map(|archive| Ok(fs_err::metadata(archive)?.len())))
-        .collect::<Result<Vec<u64>>>()?;
+    let sizes = (archives
+        .iter()
+        .map(|archive| Ok(fs_err::metadata(archive)?.len())))
+    .collect::<Result<Vec<u64>>>()?;
     let unpacked = parallel::largest_first(AT_ONCE, &sizes, |(), index| {
-        unpack(recipe, &recipe.taken[index], &archives[index], &stage(index))
+        unpack(
+            recipe,
+            &recipe.taken[index],
+            &archives[index],
+            &stage(index),
+        )
     });
     let mut unpacked = Vec::from_iter(unpacked.into_iter().enumerate());
     unpacked.sort_by_key(|(index, _)| recipe.rank(*index));
@@ -147,7 +169,13 @@ pub fn merge(recipe: &Recipe, root: &Path, archives: &[PathBuf]) -> Result<Tree>
     let (mut tree, mut placed, mut links) = (Tree::new(root), BTreeMap::new(), Vec::new());
     for (index, members) in unpacked {
         let taken = &recipe.taken[index];
-        for Member { path, kind, executable, .. } in members? {
+        for Member {
+            path,
+            kind,
+            executable,
+            ..
+        } in members?
+        {
             let Some(place) = recipe.place(taken, &path) else {
                 continue;
             };
@@ -156,7 +184,14 @@ pub fn merge(recipe: &Recipe, root: &Path, archives: &[PathBuf]) -> Result<Tree>
                 links.push((place, taken, simplify(&join(parent(&path), &target))));
             } else if tree.is_free(&place) {
                 let origin = Some((index, path.clone()));
-                tree.adopt(&file, &place, Entry::File { is_executable: executable, origin })?;
+                tree.adopt(
+                    &file,
+                    &place,
+                    Entry::File {
+                        is_executable: executable,
+                        origin,
+                    },
+                )?;
                 placed.insert(path, place);
             } else {
                 recipe.settle_clash(&tree, &place, index, &file)?;

@@ -55,8 +55,8 @@ impl<'a> Recipe<'a> {
     pub fn new(lock: &'a Lock, arch: &str, rules: &'a Rules) -> Result<Self> {
         let is_scanned = (lock.artifacts.iter())
             .all(|artifact| !artifact.needs_scan() || artifact.contents.is_some());
-        let catalog = Catalog::new(lock, arch, rules)
-            .filter(|catalog| is_scanned && !catalog.has_first_scan);
+        let catalog =
+            Catalog::new(lock, arch, rules).filter(|catalog| is_scanned && !catalog.has_first_scan);
         let (manifest, catalog) = lock.manifest.as_ref().zip(catalog).ok_or_else(|| {
             with_hint(
                 "the lock does not say which libraries and programs its packages have",

@@ -34,7 +34,11 @@ impl Recipe<'_> {
     }
 
     /// The files that the folder at `root` lacks for one of [`Self::build_systems`], by their remedies.
-    pub fn lacking(&self, system: &str, root: &Path) -> Result<BTreeMap<Remedy, Vec<&'static str>>> {
+    pub fn lacking(
+        &self,
+        system: &str,
+        root: &Path,
+    ) -> Result<BTreeMap<Remedy, Vec<&'static str>>> {
         let mut publisher = None;
         for candidate in self.layout.publishers.iter().rev() {
             let known_by = Pattern::new(&candidate.known_by)?;
@@ -45,7 +49,10 @@ impl Recipe<'_> {
         let mut lacking: BTreeMap<Remedy, Vec<&str>> = BTreeMap::new();
         for need in self.layout.needs.get(system).into_iter().flatten() {
             for file in need.files.iter().filter(|file| !root.join(file).exists()) {
-                lacking.entry(remedy(need, publisher)).or_default().push(file);
+                lacking
+                    .entry(remedy(need, publisher))
+                    .or_default()
+                    .push(file);
             }
         }
         Ok(lacking)

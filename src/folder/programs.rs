@@ -86,11 +86,18 @@ fn add_hip(recipe: &Recipe, tree: &mut Tree) -> Result<String> {
     let resources = resources.as_deref().map(parent);
     let resources = resources.filter(|_| tree.has(&join(LLVM_BIN, "clang")));
     let header = text::read(&tree.on_disk(HIP_VERSION_HEADER))?;
-    let facts = Facts::new(resources.map_or("0", base_name), &header, [].into_iter(), &[])?;
+    let facts = Facts::new(
+        resources.map_or("0", base_name),
+        &header,
+        [].into_iter(),
+        &[],
+    )?;
     let [major, minor, patch] = facts.hip_version;
     for place in ["share/hip/version", "bin/.hipVersion"] {
         if tree.is_free(place) {
-            let lines = format!("HIP_VERSION_MAJOR={major}\nHIP_VERSION_MINOR={minor}\nHIP_VERSION_PATCH={patch}\n");
+            let lines = format!(
+                "HIP_VERSION_MAJOR={major}\nHIP_VERSION_MINOR={minor}\nHIP_VERSION_PATCH={patch}\n"
+            );
             tree.write(place, lines)?;
         }
     }
@@ -99,14 +106,22 @@ fn add_hip(recipe: &Recipe, tree: &mut Tree) -> Result<String> {
         complete_compiler(recipe, tree, resources)?;
     }
     let exports = facts.environment().into_iter();
-    let exports: String = exports.map(|(name, value)| format!("export {name}={value}\n")).collect();
-    Ok(format!("accel_hip_version={}\n{exports}", facts.hip_version_text()))
+    let exports: String = exports
+        .map(|(name, value)| format!("export {name}={value}\n"))
+        .collect();
+    Ok(format!(
+        "accel_hip_version={}\n{exports}",
+        facts.hip_version_text()
+    ))
 }
 
 pub fn add_scripts(recipe: &Recipe, tree: &mut Tree) -> Result<()> {
     let loader = usable_loader(tree)?;
     let gpus = Vec::from_iter(recipe.gpus().iter().map(|gpu| gpu.name())).join(" ");
-    let mut settings = format!("accel_loader={}\naccel_gpus='{gpus}'\n", loader.as_deref().unwrap_or_default());
+    let mut settings = format!(
+        "accel_loader={}\naccel_gpus='{gpus}'\n",
+        loader.as_deref().unwrap_or_default()
+    );
     if tree.has(HIP_VERSION_HEADER) {
         settings += &add_hip(recipe, tree)?;
     }

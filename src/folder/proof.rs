@@ -9,14 +9,18 @@ use super::Recipe;
 use super::programs::wrapped;
 use super::tree::Tree;
 use crate::hip::sources::program_at;
+use crate::model::allow::FindingKind;
 use crate::path::parent;
+use crate::report;
 use crate::runtime::check::{Options, check};
 use crate::runtime::layout;
 
 /// The place under which users know a file: that of its script, if it has one.
 fn public_place<'t>(tree: &'t Tree, place: &'t str) -> &'t str {
     let mut beside = tree.under(parent(place));
-    beside.find(|other| wrapped(other) == place).unwrap_or(place)
+    beside
+        .find(|other| wrapped(other) == place)
+        .unwrap_or(place)
 }
 
 fn is_essential(recipe: &Recipe, place: &str) -> bool {
@@ -32,6 +36,7 @@ pub fn prove(recipe: &Recipe, tree: &mut Tree) -> Result<()> {
     // The ceilings are for what is shipped, and the folder's programs have the lock's own glibc.
     (options.max_glibc, options.max_glibcxx) = (None, None);
     (options.cpu, options.is_part) = (Some(recipe.cpu), true);
+    let mut reasons = String::new();
     loop {
         let verdict = check(&tree.on_disk(""), &options)?;
         let mut spare = BTreeMap::new();
@@ -41,17 +46,27 @@ pub fn prove(recipe: &Recipe, tree: &mut Tree) -> Result<()> {
             };
             let public = public_place(tree, &file).to_owned();
             if tree.entries.contains_key(&file) && !is_essential(recipe, &public) {
-                spare.entry(public).or_insert((file, &finding.message));
+                spare.entry(public).or_insert((file, finding));
             }
         }
         if spare.is_empty() {
-            let is_off = recipe.manifest.runtime.check_on_build == Some(false);
-            return if is_off { Ok(()) } else { verdict.conclude_build("SDK folder") };
+            let warning =
+                format!("the SDK folder leaves out these, which would not load:{reasons}");
+            tree.warnings
+                .extend((!reasons.is_empty()).then_some(warning));
+            if recipe.manifest.runtime.check_on_build == Some(false) {
+                return Ok(());
+            }
+            return (verdict.conclude_build("SDK folder"))
+                .inspect_err(|_| tree.warnings.iter().for_each(report::warn));
         }
-        for (public, (file, reason)) in spare {
+        for (public, (file, finding)) in spare {
             tree.remove(&file)?;
             tree.remove(&public)?;
-            (tree.warnings).push(format!("the SDK folder leaves out {public}, since it {reason}"));
+            // Nobody misses a file for another CPU.
+            if finding.kind != FindingKind::WrongCpu {
+                reasons += &format!("\n  {public} ({}: {})", finding.kind, finding.need);
+            }
         }
         tree.remove_dangling_links()?;
     }

@@ -135,7 +135,13 @@ impl Tree {
             fs::set_permissions(self.on_disk(place), Permissions::from_mode(0o755))?;
         }
         let origin = None;
-        (self.entries).insert(place.to_owned(), Entry::File { is_executable, origin });
+        (self.entries).insert(
+            place.to_owned(),
+            Entry::File {
+                is_executable,
+                origin,
+            },
+        );
         Ok(())
     }
 

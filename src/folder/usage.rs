@@ -22,7 +22,8 @@ fn exports(variables: &Variables) -> String {
 }
 
 fn repo_env(variables: &Variables) -> String {
-    let line = |(name, value): &(_, String)| format!("common --repo_env={name}={}\n", bazelrc_word(value));
+    let line =
+        |(name, value): &(_, String)| format!("common --repo_env={name}={}\n", bazelrc_word(value));
     variables.iter().map(line).collect()
 }
 
@@ -60,20 +61,27 @@ pub fn of_folder(recipe: &Recipe, root: &Path, is_host_too_old: bool) -> String 
     variables.extend(changing_variables(recipe, recipe.identity()));
     let mut text = exports(&variables);
     for (name, folders) in SEARCH_PATHS {
-        let first = Vec::from_iter(folders.iter().map(|folder| format!("{root}{folder}"))).join(":");
-        text += &format!("export {name}={}\"${{{name}:+:${name}}}\"\n", shell_word(&first));
+        let first =
+            Vec::from_iter(folders.iter().map(|folder| format!("{root}{folder}"))).join(":");
+        text += &format!(
+            "export {name}={}\"${{{name}:+:${name}}}\"\n",
+            shell_word(&first)
+        );
     }
     if is_host_too_old {
         text += "export LDFLAGS=\"-Wl,--allow-shlib-undefined${LDFLAGS:+ $LDFLAGS}\"\n";
     }
     let gpus = gpu_names(recipe).join(";");
     if !gpus.is_empty() {
-        let entries = (recipe.layout.cmake_gpus.iter()).map(|entry| format!(" -D{entry}={}", shell_word(&gpus)));
+        let entries = (recipe.layout.cmake_gpus.iter())
+            .map(|entry| format!(" -D{entry}={}", shell_word(&gpus)));
         text += &format!("# For CMake:{}\n", String::from_iter(entries));
     }
     if !variables.is_empty() {
         let import = bazelrc_word(&format!("{root}/{BAZELRC}"));
-        let keep_current = format!("# Brings those up to date whenever the folder is made again.\ntry-import {import}\n");
+        let keep_current = format!(
+            "# Brings those up to date whenever the folder is made again.\ntry-import {import}\n"
+        );
         text += &for_bazel(&(repo_env(&variables) + &keep_current));
     }
     text

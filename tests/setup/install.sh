@@ -54,6 +54,7 @@ need_test_tools() {
     gpg gpg-agent gpgv libarchive-tools libc6-dev-arm64-cross lld llvm mold openssl python3 qemu-user strace time umoci unzip xz-utils zstd
   once micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/tools" -c conda-forge \
     actionlint buildifier patchelf=0.19 shellcheck
+  once micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/cmake" -c conda-forge cmake make pkg-config
   need_jax_wheels
   once "$CACHE/venv/bin/pip" -q install clang-format==21.1.8 cyclonedx-python-lib jsonschema mypy==2.5.0 pytest pytest-xdist ruff==0.17.8
 }

@@ -14,3 +14,9 @@ STACKS = {
         *["libhipsparselt0", "libmiopen1", "librocrand-dev", "libstdc++-15-dev"],
     ],
 }
+# What XLA needs of Debian's ROCm 7, which has no roctracer and no rocprofiler-sdk.
+XLA = [
+    *["libamdhip64-dev", "libhipblas-dev", "libhipblaslt-dev", "libhipcub-dev", "libhipfft-dev", "libhiprand-dev"],
+    *["libhipsolver-dev", "libhipsparse-dev", "libmiopen-dev", "librccl-dev", "librocblas-dev", "librocfft-dev"],
+    *["librocm-core-dev", "librocm-smi-dev", "librocprim-dev", "librocrand-dev", "librocsolver-dev", "rocminfo"],
+]

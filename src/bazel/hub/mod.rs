@@ -181,7 +181,10 @@ impl Request {
         let mut targets = labels.per_cpu(per_arch.collect::<Result<_>>()?);
         targets.extend(runtime::shared_targets(labels));
         // The target of a library named `libsdk.so` keeps its name.
-        if targets.iter().all(|target| target.name() != sdk_folder::NAME) {
+        if targets
+            .iter()
+            .all(|target| target.name() != sdk_folder::NAME)
+        {
             targets.extend(sdk_folder::targets(labels, plans.iter().map(|plan| plan.0)));
         }
         Ok(targets)

@@ -72,4 +72,3 @@ fn files(lock: &Lock) -> Vec<Download> {
     }
     files.into_values().collect()
 }
-

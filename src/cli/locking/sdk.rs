@@ -60,7 +60,10 @@ fn fresh_lock(files: &Files) -> Result<Lock> {
         lock.defect()
     };
     match fault {
-        Some(cause) => Err(with_hint(format!("{} is stale: {cause}", path.display()), "run `accel-repo lock`")),
+        Some(cause) => Err(with_hint(
+            format!("{} is stale: {cause}", path.display()),
+            "run `accel-repo lock`",
+        )),
         None => Ok(lock),
     }
 }
@@ -77,7 +80,10 @@ fn chosen_arch(lock: &Lock, asked: Option<&str>) -> Result<String> {
     } else {
         format!("give `--arch` one of {}", text::quoted(&locked))
     };
-    ensure!(locked.contains(&*arch), with_hint(format!("no package is locked for {arch}"), hint));
+    ensure!(
+        locked.contains(&*arch),
+        with_hint(format!("no package is locked for {arch}"), hint)
+    );
     Ok(arch)
 }
 
@@ -88,14 +94,19 @@ fn report_needs(recipe: &Recipe, root: &Path, asked: Option<&str>) -> Result<boo
             let count = recipe.lacking(system, root)?.values().map(Vec::len).sum();
             if count > 0 {
                 let (name, files) = (system.to_uppercase(), text::count(count, "file"));
-                report::note(format_args!("{name} would miss {files}; `--for {system}` names them and their packages."));
+                report::note(format_args!(
+                    "{name} would miss {files}; `--for {system}` names them and their packages."
+                ));
             }
         }
         return Ok(true);
     };
     let name = system.to_uppercase();
     if !recipe.build_systems().any(|known| known == system) {
-        bail!(with_hint(format!("{name} takes no folder of this lock's SDK"), "leave out `--for`"));
+        bail!(with_hint(
+            format!("{name} takes no folder of this lock's SDK"),
+            "leave out `--for`"
+        ));
     }
     let lacking = recipe.lacking(&system, root)?;
     for (remedy, files) in &lacking {
@@ -104,7 +115,10 @@ fn report_needs(recipe: &Recipe, root: &Path, asked: Option<&str>) -> Result<boo
             Remedy::Package(package) => format!("add `{package}`"),
             Remedy::None => "no package of this publisher is known to have that".to_owned(),
         };
-        report::note(format_args!("error: {name} needs {}; {remedy}", files.join(", ")));
+        report::note(format_args!(
+            "error: {name} needs {}; {remedy}",
+            files.join(", ")
+        ));
     }
     if lacking.is_empty() {
         report::note(format_args!("The folder has all that {name} needs."));
@@ -116,10 +130,16 @@ fn folder_and_gpus(args: &mut Args) -> Result<(Option<PathBuf>, Vec<Gfx>)> {
     let mut others = args.gpus.take_other_words().into_iter().map(PathBuf::from);
     let dir = args.dir.take().or_else(|| others.next());
     if let Some(extra) = others.next() {
-        bail!(with_hint(format!("`{}` is not a GPU target", extra.display()), "name one folder"));
+        bail!(with_hint(
+            format!("`{}` is not a GPU target", extra.display()),
+            "name one folder"
+        ));
     }
     let hint = "name a folder, or give `--tar FILE`";
-    ensure!(dir.is_some() || args.tar.is_some(), with_hint("there is nothing to write", hint));
+    ensure!(
+        dir.is_some() || args.tar.is_some(),
+        with_hint("there is nothing to write", hint)
+    );
     Ok((dir, args.gpus.gpus()?))
 }
 
@@ -130,27 +150,40 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     if let Some(manifest) = lock.manifest.as_mut().filter(|_| !gpus.is_empty()) {
         manifest.narrow_gpus(gpus)?;
     }
-    let (arch, rules) = (chosen_arch(&lock, args.arch.as_deref())?, sdk::rules_of(&lock));
+    let (arch, rules) = (
+        chosen_arch(&lock, args.arch.as_deref())?,
+        sdk::rules_of(&lock),
+    );
     let recipe = Recipe::new(&lock, &arch, &rules)?;
     let download = || {
         let downloads = Vec::from_iter(recipe.artifacts().map(Artifact::download));
         let client = Client::new(&args.network)?;
-        client.download_all(&downloads, &Bar::new(&downloads), |_, file| Ok(file.path.clone()))
+        client.download_all(&downloads, &Bar::new(&downloads), |_, file| {
+            Ok(file.path.clone())
+        })
     };
 
     let (mut lines, mut root) = (String::new(), PathBuf::new());
     if let Some(dir) = &dir {
-        let is_new = (recipe.install(dir, download)).with_context(|| format!("cannot make {}", dir.display()))?;
+        let is_new = (recipe.install(dir, download))
+            .with_context(|| format!("cannot make {}", dir.display()))?;
         root = std::path::absolute(dir)?.components().collect();
         report::note(if is_new {
-            format!("Wrote {} ({})", dir.display(), report::size(install::size(&root)?))
+            format!(
+                "Wrote {} ({})",
+                dir.display(),
+                report::size(install::size(&root)?)
+            )
         } else {
             format!("{} is unchanged", dir.display())
         });
         let lacked = version_that_host_lacks(&root.join("lib"))?;
         if let Some(version) = &lacked {
             let run = root.join("lib/accel/run");
-            report::note(format_args!("Its libraries need {version}, which this machine lacks. Start your programs with {}", run.display()));
+            report::note(format_args!(
+                "Its libraries need {version}, which this machine lacks. Start your programs with {}",
+                run.display()
+            ));
         }
         lines = usage::of_folder(&recipe, &root, lacked.is_some());
     }
@@ -160,8 +193,15 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         // The folder may hold files that the user has added, so the tarball gets a fresh one.
         recipe.write_recorded(&workspace.tree, &download()?)?;
         let (url, sha256, size) = tarball.write(workspace)?;
-        report::note(format_args!("Wrote {} ({}), with SHA-256 {sha256}", tarball.path.display(), report::size(size)));
-        (root, lines) = (workspace.tree.clone(), lines + &usage::of_tarball(&recipe, url, sha256));
+        report::note(format_args!(
+            "Wrote {} ({}), with SHA-256 {sha256}",
+            tarball.path.display(),
+            report::size(size)
+        ));
+        (root, lines) = (
+            workspace.tree.clone(),
+            lines + &usage::of_tarball(&recipe, url, sha256),
+        );
     }
     report::output(lines)?;
     let is_served = report_needs(&recipe, &root, args.system.as_deref())?;

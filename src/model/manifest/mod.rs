@@ -194,13 +194,22 @@ impl Manifest {
     /// Keeps only some of the GPU targets. The lock may lack the kernels of any other.
     pub fn narrow_gpus(&mut self, mut gpus: Vec<Gfx>) -> Result<()> {
         let listed = self.gpu_targets();
-        if let Some(other) = gpus.iter().find(|gpu| !listed.is_empty() && !listed.contains(gpu)) {
+        if let Some(other) = gpus
+            .iter()
+            .find(|gpu| !listed.is_empty() && !listed.contains(gpu))
+        {
             return Err(with_hint(
-                format!("`{other}` is not among the manifest's GPUs, {}", crate::text::quoted(listed)),
+                format!(
+                    "`{other}` is not among the manifest's GPUs, {}",
+                    crate::text::quoted(listed)
+                ),
                 "add it to `gfx`, and lock again",
             ));
         }
-        anyhow::ensure!(self.neuron.is_none(), with_hint("Neuron has no GPU targets", "leave out `--gfx`"));
+        anyhow::ensure!(
+            self.neuron.is_none(),
+            with_hint("Neuron has no GPU targets", "leave out `--gfx`")
+        );
         gpus.sort();
         gpus.dedup();
         self.rocm.get_or_insert_default().gfx = gpus;
