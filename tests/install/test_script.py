@@ -83,6 +83,7 @@ def test_every_snippet_is_taken_by_a_test(page):
 def test_the_registrys_test_module_builds_from_the_archive(bazel, user, release):
     project = user(bazel)
     (module,) = re.findall(r"module_path: (.*)", (ROOT / ".bcr/presubmit.yml").read_text())
-    project(f"rm MODULE.bazel && tar -xf {release.archive} --strip-components=1 && cd {module} && bazel build //...")
+    cache = f"--repository_cache={bazel.repository_cache}"
+    project(f"rm MODULE.bazel; tar -xf {release.archive} --strip-components=1; cd {module}; bazel build //... {cache}")
     assert (project.root / module / "bazel-bin/answer_unpacked_wheel/answer-1.0.dist-info/WHEEL").exists()
     assert f"/accel-repo-{release.host}" in release.server.paths
