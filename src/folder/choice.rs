@@ -1,4 +1,4 @@
-//! What the folder takes from each artifact: all of the SDK's own, and of the others what those load and read.
+//! What the folder takes from each artifact: all of the SDK's own, and of the others what those include, load and read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +22,7 @@ pub struct Taken<'a> {
     pub artifact: &'a Artifact,
     pub contents: &'a Contents,
     /// Every file that has a place is taken.
-    pub is_whole: bool,
+    is_whole: bool,
     /// Files and folders of the archive that are taken in any case, each with its place.
     singles: BTreeMap<String, String>,
 }
@@ -42,14 +42,12 @@ impl Taken<'_> {
     }
 }
 
-/// The roots, the header packages that they need, and the libraries that the roots' links name.
+/// The roots, and the packages of the libraries that the roots' links name.
 fn asked_for<'a>(plan: &Plan<'a>) -> BTreeSet<&'a str> {
     let catalog = &plan.catalog;
     let links = (catalog.wanted.iter()).flat_map(|root| catalog.packages[root].1.links.values());
     let linked = links.filter_map(|name| catalog.libraries.package(name));
-    let mut names = &catalog.wanted | &catalog.header_packages();
-    names.extend(linked);
-    names
+    catalog.wanted.iter().copied().chain(linked).collect()
 }
 
 /// The names that the whole artifacts' files link or are known to open, and so on from those.
@@ -96,7 +94,7 @@ pub fn choose<'a>(
     places: &Places,
 ) -> Result<Vec<Taken<'a>>> {
     let (catalog, asked) = (&plan.catalog, asked_for(plan));
-    let mut all = BTreeMap::new();
+    let (mut all, with_headers) = (BTreeMap::new(), catalog.header_packages());
     for artifact in lock.artifacts.iter().filter(|it| it.arch == arch) {
         let (name, Some(contents)) = (artifact.name.as_str(), &artifact.contents) else {
             continue;
@@ -114,6 +112,15 @@ pub fn choose<'a>(
             || (!taken.has_vendors_layout()
                 && (contents.libraries.iter()).any(|it| is_system_library(&it.soname)));
         taken.is_whole = (is_own || artifact.compiler || asked.contains(name)) && !is_the_hosts;
+        if !taken.is_whole && with_headers.contains(name) {
+            let public = contents
+                .headers
+                .iter()
+                .filter(|it| layout::is_public_include(it));
+            let placed =
+                public.filter_map(|it| Some((it.clone(), places.of(&artifact.strip_prefix, it)?)));
+            taken.singles.extend(placed);
+        }
         all.insert(name, taken);
     }
     ensure!(

@@ -17,8 +17,8 @@ use crate::{file, gpu, parallel};
 
 /// Holds each artifact's files until they are moved to their places.
 const STAGE: &str = ".accel-stage";
-/// Each unpacking decodes on every core, and may hold 200 MiB. A second fills the gaps of the first.
-const AT_ONCE: usize = 2;
+/// From this size on, an archive keeps every core busy and may take 400 MiB, so such ones go one by one.
+const LARGE: u64 = 4 << 20;
 
 fn unpack(recipe: &Recipe, taken: &Taken, archive: &Path, out: &Path) -> Result<Vec<Member>> {
     let is_taken = |path: &str| recipe.place(taken, path).is_some();
@@ -151,20 +151,28 @@ fn add_links(tree: &mut Tree, mut links: Vec<(String, String)>) -> Result<()> {
 
 pub fn merge(recipe: &Recipe, root: &Path, archives: &[PathBuf]) -> Result<Tree> {
     let stage = |index: usize| root.join(STAGE).join(index.to_string());
-    let sizes = (archives
-        .iter()
-        .map(|archive| Ok(fs_err::metadata(archive)?.len())))
-    .collect::<Result<Vec<u64>>>()?;
-    let unpacked = parallel::largest_first(AT_ONCE, &sizes, |(), index| {
-        unpack(
-            recipe,
-            &recipe.taken[index],
-            &archives[index],
-            &stage(index),
-        )
+    let is_large = |index: &usize| {
+        archives[*index]
+            .metadata()
+            .is_ok_and(|file| file.len() >= LARGE)
+    };
+    let lanes: [Vec<usize>; 2] = (0..archives.len()).partition(is_large).into();
+    let unpacked = parallel::map_on(lanes.len(), &lanes, |lane| {
+        let one = |&index: &usize| {
+            Ok((
+                index,
+                unpack(
+                    recipe,
+                    &recipe.taken[index],
+                    &archives[index],
+                    &stage(index),
+                )?,
+            ))
+        };
+        lane.iter().map(one).collect::<Result<Vec<_>>>()
     });
-    let mut unpacked = Vec::from_iter(unpacked.into_iter().enumerate());
-    unpacked.sort_by_key(|(index, _)| recipe.rank(*index));
+    let mut unpacked = unpacked.into_iter().collect::<Result<Vec<_>>>()?.concat();
+    unpacked.sort_by_key(|(index, _)| (recipe.rank(*index), *index));
 
     let (mut tree, mut placed, mut links) = (Tree::new(root), BTreeMap::new(), Vec::new());
     for (index, members) in unpacked {
@@ -174,7 +182,7 @@ pub fn merge(recipe: &Recipe, root: &Path, archives: &[PathBuf]) -> Result<Tree>
             kind,
             executable,
             ..
-        } in members?
+        } in members
         {
             let Some(place) = recipe.place(taken, &path) else {
                 continue;

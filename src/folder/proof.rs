@@ -41,20 +41,29 @@ pub fn prove(recipe: &Recipe, tree: &mut Tree) -> Result<()> {
         let verdict = check(&tree.on_disk(""), &options)?;
         let mut spare = BTreeMap::new();
         for finding in &verdict.findings {
-            let Some(file) = tree.resolve(&finding.file) else {
+            let Some(file) = tree
+                .resolve(&finding.file)
+                .filter(|file| tree.entries.contains_key(file))
+            else {
                 continue;
             };
             let public = public_place(tree, &file).to_owned();
-            if tree.entries.contains_key(&file) && !is_essential(recipe, &public) {
+            // A link in another folder gives its file another `$ORIGIN`, so the fault may be the link's alone.
+            if parent(&file) != parent(&finding.file) && tree.entries.contains_key(&finding.file) {
+                spare
+                    .entry(finding.file.clone())
+                    .or_insert((finding.file.clone(), finding));
+            } else if !is_essential(recipe, &public) {
                 spare.entry(public).or_insert((file, finding));
             }
         }
         if spare.is_empty() {
-            let warning =
-                format!("the SDK folder leaves out these, which would not load:{reasons}");
+            let warning = format!(
+                "the SDK folder leaves out these, which would not load. To keep one, lock again or add the package that it needs.{reasons}"
+            );
             tree.warnings
                 .extend((!reasons.is_empty()).then_some(warning));
-            if recipe.manifest.runtime.check_on_build == Some(false) {
+            if verdict.ok || recipe.manifest.runtime.check_on_build == Some(false) {
                 return Ok(());
             }
             return (verdict.conclude_build("SDK folder"))

@@ -29,7 +29,10 @@ LIBRARIES = {
     **{name: f"roc::{name}" for name in ["rocblas", "hipblas", "hipblaslt", "hipsolver", "hipsparse", "rocfft"]},
     **{name: f"roc::{name}" for name in ["rocprim", "rocrand", "rocsolver"]},
     **{name: f"hip::{name}" for name in ["hipcub", "hipfft", "hiprand"]},
-    **{"hiprtc": "hiprtc::hiprtc", "miopen": "MIOpen", "rccl": "rccl", "rocm_smi": "rocm_smi64"},
+    "hiprtc": "hiprtc::hiprtc",
+    "miopen": "MIOpen",
+    "rccl": "rccl",
+    "rocm_smi": "rocm_smi64",
 }
 GEMM = """
 #include <rocblas/rocblas.h>

@@ -1,6 +1,5 @@
 """The folder's shape, from stand-ins for each way in which a vendor publishes."""
 
-import lzma
 import subprocess
 import tomllib
 
@@ -29,7 +28,7 @@ def make(tool, internet):
         tool("lock", *internet.flags)
         start.said = tool("sdk", "first", *flags, *internet.flags).stderr
         folder = (tool.folder / "first").rename(tool.folder / "my sdk")
-        tool("check", folder, "--lock", "accel.lock.json")
+        tool("check", folder, "--lock", "accel.lock.json", *flags)
         links = [path for path in folder.rglob("*") if path.is_symlink()]
         assert all(link.exists() and link.resolve().is_relative_to(folder) for link in links)
         return folder
@@ -173,5 +172,5 @@ def test_the_manifest_for_xla_names_amds_packages_for_all_of_its_needs():
     needs = tomllib.loads((ROOT / "src/sdk/rocm.toml").read_text())["folder"]["needs"]["xla"]
     packages = tomllib.loads((ROOT / "examples/xla/accel.toml").read_text())["packages"]
     assert set(packages) == {need["packages"]["classic"] for need in needs if "packages" in need}
-    index = lzma.decompress(shared("data/AMD_INDEX").read_bytes()).decode()
+    index = shared("data/apt-indexes/rocm-6.3.1-focal-amd64.Packages").read_text()
     assert [name for name in packages if f"Package: {name}\n" not in index] == []

@@ -110,7 +110,15 @@ def test_a_kill_at_any_step_or_a_full_disk_leaves_one_whole_folder(tool, lock):
         ("unlinkat", 20),
     ]:
         shell("rm -rf rocm && cp -a fresh0 rocm", tool.folder, {})
-        kill = ["strace", "-fqo", "/dev/null", f"-einject={call}:signal=KILL:when={count}", TOOL, "sdk", "rocm"]
+        kill = [
+            "/usr/bin/strace",
+            "-fqo",
+            "/dev/null",
+            f"-einject={call}:signal=KILL:when={count}",
+            TOOL,
+            "sdk",
+            "rocm",
+        ]
         assert subprocess.run(kill, cwd=tool.folder, env=tool.env, capture_output=True, check=False).returncode == -9
         outcomes.add([old, new].index(contents(tool.folder / "rocm")))
         tool("sdk", "rocm")
@@ -151,7 +159,7 @@ def test_the_tarball_is_the_folder_and_has_the_same_bytes_every_time(tool, lock,
     shell(
         f"umask 077; taskset -c 0 {TOOL} sdk --tar other/{name}; mkdir out; tar -C out -xf {name}",
         tool.folder,
-        tool.env,
+        {"XDG_CACHE_HOME": tool.cache},
     )
     assert (tool.folder / "other" / name).read_bytes() == data and contents(tool.folder / "out") == fresh(tool)
 

@@ -8,19 +8,22 @@ case $accel_first in @*) [ ! -f "${1#@}" ] || read -r accel_first <"${1#@}" ;; e
 case $accel_first in
 -cc1* | \"-cc1*) ;;
 *)
-  accel_is_hip='' accel_default_gpus=$accel_gpus accel_last=''
+  accel_is_hip='' accel_links=1 accel_default_gpus=$accel_gpus accel_last=''
   for accel_word; do
     case $accel_last$accel_word in *.hip | -xhip | --hip-link) accel_is_hip=1 ;; esac
-    case $accel_word in --offload-arch* | --offload=* | --cuda-gpu-arch*) accel_default_gpus='' ;; esac
+    case $accel_word in
+    --offload-arch* | --offload=* | --cuda-gpu-arch*) accel_default_gpus='' ;;
+    -c | -E | -M | -MM | -S | -fsyntax-only | --cuda-device-only | --offload-device-only) accel_links='' ;;
+    esac
     accel_last=''
     [ "$accel_word" != -x ] || accel_last=-x
   done
   if [ -n "$accel_is_hip" ]; then
-    # Clang would search HIP's headers last, behind the host's. A program finds its libraries here, and
-    # links even if they need a newer glibc than the host's.
-    accel_lib=$(CDPATH='' cd -- "$accel_root/lib" && pwd)
-    set -- "$@" --start-no-unused-arguments -isystem "$accel_root/include" -L "$accel_root/lib" \
-      -Xlinker -rpath -Xlinker "$accel_lib" -Xlinker --allow-shlib-undefined
+    # Clang would search HIP's headers last, behind the host's.
+    set -- "$@" --start-no-unused-arguments -isystem "$accel_root/include"
+    # A program finds its libraries here, and links even if they need a newer glibc than the host's.
+    [ -z "$accel_links" ] || set -- "$@" -L "$accel_root/lib" -Xlinker --allow-shlib-undefined \
+      -Xlinker -rpath -Xlinker "$(CDPATH='' cd -- "$accel_root/lib" && pwd)"
     for accel_gpu in $accel_default_gpus; do set -- "$@" "--offload-arch=$accel_gpu"; done
     set -- "$@" --end-no-unused-arguments
   fi
