@@ -5,13 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benches import bazel_rows, device_rows, elf_rows, hip_rows, lock_rows, page, ship_rows, size_rows, unpack_rows
+from benches import bazel_rows, device_rows, elf_rows, hip_rows, lock_rows, page, sdk_rows, ship_rows, size_rows, unpack_rows
 from benches.harness import BenchError, remove
 from support.inputs import CACHE
 
 EVERY_ROW = [
     row
-    for group in (unpack_rows, elf_rows, lock_rows, ship_rows, hip_rows, bazel_rows, size_rows, device_rows)
+    for group in (unpack_rows, elf_rows, lock_rows, ship_rows, sdk_rows, hip_rows, bazel_rows, size_rows, device_rows)
     for row in group.ROWS
 ]
 ROWS = {row.name: row for row in sorted(EVERY_ROW, key=lambda row: row.is_scale)}

@@ -21,10 +21,18 @@ fn exports(variables: &Variables) -> String {
     variables.iter().map(line).collect()
 }
 
-fn repo_env(variables: &Variables) -> String {
-    let line =
-        |(name, value): &(_, String)| format!("common --repo_env={name}={}\n", bazelrc_word(value));
-    variables.iter().map(line).collect()
+fn repo_env(recipe: &Recipe, variables: &Variables) -> String {
+    let mut text = String::new();
+    for (name, value) in variables {
+        let flag = format!("--repo_env={name}={}\n", bazelrc_word(value));
+        text += &format!("common {flag}");
+        if let Some(config) = &recipe.layout.gpus_config
+            && recipe.layout.gpus_variable.as_deref() == Some(name)
+        {
+            text += &format!("common:{config} {flag}");
+        }
+    }
+    text
 }
 
 /// Lines for `.bazelrc`, in a form that a shell passes over.
@@ -51,7 +59,7 @@ fn changing_variables(recipe: &Recipe, identity: String) -> Variables {
 
 /// The text of [`BAZELRC`], if the SDK has any.
 pub fn changing_bazelrc(recipe: &Recipe) -> Option<String> {
-    Some(repo_env(&changing_variables(recipe, recipe.identity()))).filter(|text| !text.is_empty())
+    Some(repo_env(recipe, &changing_variables(recipe, recipe.identity()))).filter(|text| !text.is_empty())
 }
 
 /// `root` is absolute. On an old host, the linker must not look for what the libraries need of glibc.
@@ -82,7 +90,7 @@ pub fn of_folder(recipe: &Recipe, root: &Path, is_host_too_old: bool) -> String 
         let keep_current = format!(
             "# Brings those up to date whenever the folder is made again.\ntry-import {import}\n"
         );
-        text += &for_bazel(&(repo_env(&variables) + &keep_current));
+        text += &for_bazel(&(repo_env(recipe, &variables) + &keep_current));
     }
     text
 }
@@ -93,5 +101,5 @@ pub fn of_tarball(recipe: &Recipe, url: String, sha256: String) -> String {
     if variables.is_empty() {
         return String::new();
     }
-    exports(&variables) + &for_bazel(&repo_env(&variables))
+    exports(&variables) + &for_bazel(&repo_env(recipe, &variables))
 }

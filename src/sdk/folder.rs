@@ -17,6 +17,8 @@ pub struct Layout {
     /// Variables of other build systems, for the GPU targets and for a value that changes with the folder.
     pub gpus_variable: Option<String>,
     pub identity_variable: Option<String>,
+    /// The `--config` in which another project's `.bazelrc` sets the GPUs, and so would override a plain line.
+    pub gpus_config: Option<String>,
     /// The variable for the URL of a tarball, whose hash is then the identity.
     pub url_variable: Option<String>,
     /// Cache entries of CMake that take the GPU targets.
