@@ -5,7 +5,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benches import bazel_rows, device_rows, elf_rows, hip_rows, lock_rows, page, sdk_rows, ship_rows, size_rows, unpack_rows
+from benches import (
+    bazel_rows,
+    device_rows,
+    elf_rows,
+    hip_rows,
+    lock_rows,
+    page,
+    sdk_rows,
+    ship_rows,
+    size_rows,
+    unpack_rows,
+)
 from benches.harness import BenchError, remove
 from support.inputs import CACHE
 

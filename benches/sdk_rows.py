@@ -32,7 +32,9 @@ def first_run(scratch: Path) -> list[Contender]:
         """ROCm's headers and link names, which both must have."""
         sizes.append(mebibytes(folder))
         everyone[0].remark = " for ".join(sizes)
-        headers = {path: digest for path, digest in digests(folder / "usr/include").items() if path.startswith(("hip", "roc"))}
+        headers = {
+            path: digest for path, digest in digests(folder / "usr/include").items() if path.startswith(("hip", "roc"))
+        }
         return headers, {link.name for link in folder.glob("usr/lib/**/librocblas.so*")}
 
     unpack = shell('for deb; do dpkg-deb -x "$deb" .; done', *debs)

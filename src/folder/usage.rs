@@ -59,7 +59,11 @@ fn changing_variables(recipe: &Recipe, identity: String) -> Variables {
 
 /// The text of [`BAZELRC`], if the SDK has any.
 pub fn changing_bazelrc(recipe: &Recipe) -> Option<String> {
-    Some(repo_env(recipe, &changing_variables(recipe, recipe.identity()))).filter(|text| !text.is_empty())
+    Some(repo_env(
+        recipe,
+        &changing_variables(recipe, recipe.identity()),
+    ))
+    .filter(|text| !text.is_empty())
 }
 
 /// `root` is absolute. On an old host, the linker must not look for what the libraries need of glibc.
