@@ -112,9 +112,9 @@ def test_the_migration_guides_remedy_for_small_thread_stacks(stack):
     # With this, HIP starts a thread for each queue.
     env = {"AMD_DIRECT_DISPATCH": "0"}
     # HIP 5 still adds the storage to the size of the stack.
-    assert ("besides 1 kernel" in started(*command, env=env, status=None)) == (stack.suite == "trixie")
+    assert ("to copy or fill memory" in started(*command, env=env, status=None)) == (stack.suite == "trixie")
     remedy = dict([snippet("guides/migration.md", "STACK_SIZE").split()[1].split("=")])
-    assert "besides 1 kernel" in started(*command, env=env | remedy)
+    assert "to copy or fill memory" in started(*command, env=env | remedy)
 
 
 def bare_root(folder, bazel, packages):
