@@ -61,8 +61,9 @@ cc_binary(name = "storage", srcs = ["storage.c"], deps = ["@rocm//:amdhip64"])
 cc_binary(name = "includes", srcs = ["includes.c"], linkopts = ["-ldl"])
 """
 SYSTEM = ("libc6", "libstdc++6", "libgcc-s1")
-# What a process opens that is neither a kernel nor data: libraries, the machine, and its own files.
-INCIDENTAL = re.compile(r"^/(proc|sys|dev|tmp|etc|calls|mock)\b|\.so(\.\d+)*(\.\w+)?$|/gconv/")
+# What a process opens that is neither a kernel nor data: libraries, the machine, and its own files. Comgr's clang
+# also reads the version of any HIP that it finds installed, but hiprtc overrides that with `--hip-version`.
+INCIDENTAL = re.compile(r"^/(proc|sys|dev|tmp|etc|calls|mock)\b|\.so(\.\d+)*(\.\w+)?$|/gconv/|/share/hip/version$")
 
 
 def workspace(suite, packages, gfx, tmp_path_factory):
@@ -107,14 +108,17 @@ def test_a_linked_program_dispatches_a_gemm_in_any_link_order(stack, tmp_path):
         assert [name for _, name in dispatched(report) if name.startswith("Cijk_")] and "warning:" not in report
 
 
-def test_the_migration_guides_remedy_for_small_thread_stacks(stack):
-    command = launcher(stack, "mock_gpu"), *stack.files("//:storage")
-    # With this, HIP starts a thread for each queue.
-    env = {"AMD_DIRECT_DISPATCH": "0"}
-    # HIP 5 still adds the storage to the size of the stack.
-    assert ("to copy or fill memory" in started(*command, env=env, status=None)) == (stack.suite == "trixie")
-    remedy = dict([snippet("guides/migration.md", "STACK_SIZE").split()[1].split("=")])
-    assert "to copy or fill memory" in started(*command, env=env | remedy)
+def test_the_migration_guides_variable_enlarges_the_stacks_of_hips_threads(stack):
+    """Debian's HIPs add the storage to the stack, so none of them needs the variable."""
+    name, size = snippet("guides/migration.md", "STACK_SIZE").split()[1].split("=")
+    command = shutil.which("strace"), "-f", "-e", "clone3", launcher(stack, "mock_gpu"), *stack.files("//:storage")
+
+    def has_such_a_thread(env):
+        # With this, HIP starts a thread for each queue.
+        trace = started(*command, env={"AMD_DIRECT_DISPATCH": "0"} | env)
+        return any(int(size) <= int(found, 16) < 2 * int(size) for found in re.findall(r"stack_size=(\w+)", trace))
+
+    assert has_such_a_thread({name: size}) and not has_such_a_thread({})
 
 
 def bare_root(folder, bazel, packages):
