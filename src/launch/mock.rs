@@ -60,7 +60,10 @@ impl Mock {
             .unset
             .iter()
             .for_each(|name| environment.remove(name));
-        for (name, value) in &settings.set {
+        let has_old_gpu = gpus.iter().any(|gpu| gpu.version()[0] < 9);
+        for (name, value) in
+            (settings.set.iter()).chain(settings.set_before_gfx9.iter().filter(|_| has_old_gpu))
+        {
             environment.set(name, value);
         }
         for name in &settings.scratch {

@@ -36,6 +36,7 @@ pub struct Device {
 #[serde(deny_unknown_fields)]
 pub struct MockSettings {
     pub set: BTreeMap<String, String>,
+    pub set_before_gfx9: BTreeMap<String, String>,
     pub unset: Vec<String>,
     /// Each names a folder that lasts for one run.
     pub scratch: Vec<String>,

@@ -202,6 +202,8 @@ def test_each_gpu_that_a_release_knows(suite, packages, tmp_path_factory):
             path.resolve().read_bytes() for path in [libraries["libamdhip64"], libraries["libhsa-runtime64"], compiler]
         ]
         gpus = [gpu for gpu in re.findall(r"gfx\w+", table) if all(gpu.encode() in it for it in contents)]
+        # HIP names this one only to refuse it.
+        gpus.remove("gfx909")
         table = started(smoke_test, "--gfx", ",".join(gpus), status=None)
         print(suite, gpus, table)
         assert len(gpus) > 15 and {gpu for (_, _, gpu), result in results(table).items() if result != "ok"} == set()
@@ -235,4 +237,4 @@ def test_on_a_remote_executor(executor, bazel8, tmp_path_factory):
     )
     for where in ["--noincompatible_bazel_test_exec_run_under", "--incompatible_bazel_test_exec_run_under"]:
         tested = bazel8("test", "//:test", "--run_under=@rocm//:mock_gpu", where, *flags).stdout
-        assert "besides 1 kernel" in tested and "mock_gpu: warning" not in tested
+        assert "to copy or fill memory" in tested and "mock_gpu: warning" not in tested
