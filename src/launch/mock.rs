@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::journal::Journal;
 use super::{Environment, Launcher, outside, topology};
 use crate::gpu::Gfx;
 use crate::model::Lock;
+use crate::report::with_hint;
 use crate::sdk;
 use crate::text::count;
 
@@ -48,6 +49,12 @@ impl Mock {
             "the mock has at most {} GPUs",
             topology::MAX_GPUS
         );
+        if let Some(gpu) = gpus.iter().find(|gpu| gpu.version()[0] < 8) {
+            bail!(with_hint(
+                format!("the mock cannot stand in for {gpu}, which is older than gfx8"),
+                "name another GPU with `--gfx`"
+            ));
+        }
         let folder = scratch_folder()?;
         let path = folder.path();
         topology::write_all(&path.join("topology"), &gpus)

@@ -204,6 +204,8 @@ def test_each_gpu_that_a_release_knows(suite, packages, tmp_path_factory):
         gpus = [gpu for gpu in re.findall(r"gfx\w+", table) if all(gpu.encode() in it for it in contents)]
         # HIP names this one only to refuse it.
         gpus.remove("gfx909")
+        assert "older than gfx8" in started(mock, "--gfx", "gfx701", "true", status=1)
+        gpus = [gpu for gpu in gpus if not re.fullmatch(r"gfx[67]..", gpu)]
         table = started(smoke_test, "--gfx", ",".join(gpus), status=None)
         print(suite, gpus, table)
         assert len(gpus) > 15 and {gpu for (_, _, gpu), result in results(table).items() if result != "ok"} == set()
