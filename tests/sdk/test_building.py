@@ -1,6 +1,7 @@
 """Debian's real ROCm as an SDK folder. What hipcc and CMake build from it must dispatch on the mock."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -138,7 +139,7 @@ def test_cmake_with_the_hosts_compiler(rocm, build, tmp_path):
         assert "ROCk module" in said and "status 1\n" in said
 
 
-def test_hipcc_gives_the_device_code_that_the_vendors_does(rocm, build, tmp_path):
+def test_hipcc_gives_the_device_code_and_the_dependencies_that_the_vendors_does(rocm, build, tmp_path):
     for deb in debian(rocm.suite, "hipcc")[1]:
         if deb.name.startswith("hipcc_"):
             subprocess.run(["dpkg-deb", "-x", deb, tmp_path / "vendor"], check=True)
@@ -150,8 +151,14 @@ def test_hipcc_gives_the_device_code_that_the_vendors_does(rocm, build, tmp_path
         for name in clang++ clang++-15; do printf '#!/bin/sh\\nexec $ROCM_PATH/llvm/bin/clang++ "$@"' > clang/$name; done
         chmod +x clang/*; export ROCM_PATH=$PWD/rocm HIP_PATH=$PWD/rocm HIP_CLANG_PATH=$PWD/clang HIP_PLATFORM=amd
         flags="--genco --amdgpu-target={rocm.gpu} -cuid=1 k.cpp"
-        hipcc $flags -o ours.co; rocm/lib/accel/run vendor/usr/bin/hipcc $flags -o vendors.co"""
+        hipcc $flags -o ours.co; rocm/lib/accel/run vendor/usr/bin/hipcc $flags -o vendors.co
+        flags="--offload-arch={rocm.gpu} k.cpp -M"
+        hipcc $flags -o ours.d; rocm/lib/accel/run vendor/usr/bin/hipcc $flags -o vendors.d"""
     build(script)
+    ours, vendors = (
+        {os.path.basename(word) for word in (tmp_path / name).read_text().split()} for name in ["ours.d", "vendors.d"]
+    )
+    assert "k.cpp" in ours and ours == vendors
     ours, vendors = (hip.code_objects((tmp_path / name).read_bytes()) for name in ["ours.co", "vendors.co"])
     assert ours and ours == vendors
 

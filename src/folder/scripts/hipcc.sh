@@ -17,7 +17,9 @@ for accel_word; do
   --short-version) echo "$accel_hip_version" && exit ;;
   --version) echo "HIP version: $accel_hip_version" && accel_links='' ;;
   --genco) accel_word=--cuda-device-only accel_links='' ;;
-  -c | -E | -M | -MM | -S | -fsyntax-only | --cuda-device-only | --offload-device-only | -print-* | --help) accel_links='' ;;
+  # Otherwise clang writes a bundle, with a list of dependencies for the host and for each GPU.
+  -M) accel_links='' && set -- "$@" --cuda-host-only ;;
+  -c | -E | -MM | -S | -fsyntax-only | --cuda-device-only | --offload-device-only | -print-* | --help) accel_links='' ;;
   --amdgpu-target=* | --offload-arch=*) accel_flag_gpus="$accel_flag_gpus,${accel_word#*=}" && continue ;;
   --amdhsa-code-object-version=*) accel_word=-mcode-object-version=${accel_word#*=} ;;
   --hipcc-func-supp) accel_inlines='' && continue ;;
