@@ -115,7 +115,8 @@ def test_cmake_with_the_language_hip(rocm, build, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(snippet(sdk.GUIDE, "# CMakeLists.txt"))
     script = snippet(sdk.GUIDE, "cmake -S", {"gfx942": rocm.gpu})
     assert sdk.cmake_entries(rocm.lines) in script
-    assert "The HIP compiler identification is Clang" in build(script)
+    # rules_foreign_cc passes on this flag of gcc's.
+    assert "The HIP compiler identification is Clang" in build(f'export LDFLAGS="-pass-exit-codes $LDFLAGS"\n{script}')
     assert on_mock(rocm, tmp_path / "build/twice") == {"_Z5twicePf"}
 
 

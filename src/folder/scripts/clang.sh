@@ -18,6 +18,14 @@ case $accel_first in
     accel_last=''
     [ "$accel_word" != -x ] || accel_last=-x
   done
+  # CMake gives every language's linker the flags of Bazel's gcc. Clang refuses this one, which only picks an exit status.
+  case " $* " in *" -pass-exit-codes "*)
+    for accel_word; do
+      shift
+      [ "$accel_word" = -pass-exit-codes ] || set -- "$@" "$accel_word"
+    done
+    ;;
+  esac
   if [ -n "$accel_is_hip" ]; then
     # Clang would search HIP's headers last, behind the host's.
     set -- "$@" --start-no-unused-arguments -isystem "$accel_root/include"
