@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from types import SimpleNamespace
@@ -28,8 +29,10 @@ int main() { void* x; return hipMalloc(&x, 64) || hipMemset(x, 0, 64) || hipDevi
 """
 LIBRARIES = {
     **{name: f"roc::{name}" for name in ["rocblas", "hipblas", "hipblaslt", "hipsolver", "hipsparse", "rocfft"]},
-    **{name: f"roc::{name}" for name in ["rocprim", "rocrand", "rocsolver"]},
-    **{name: f"hip::{name}" for name in ["hipcub", "hipfft", "hiprand"]},
+    **{name: f"roc::{name}" for name in ["rocrand", "rocsolver"]},
+    **{name: f"hip::{name}" for name in ["hipfft", "hiprand"]},
+    # These are device code, which the host's compiler cannot take.
+    **{name: "" for name in ["hipcub", "rocprim"]},
     "hiprtc": "hiprtc::hiprtc",
     "miopen": "MIOpen",
     "rccl": "rccl",
@@ -157,7 +160,8 @@ def test_hipcc_gives_the_device_code_and_the_dependencies_that_the_vendors_does(
         hipcc $flags -o ours.d; rocm/lib/accel/run vendor/usr/bin/hipcc $flags -o vendors.d"""
     build(script)
     ours, vendors = (
-        {os.path.basename(word) for word in (tmp_path / name).read_text().split()} for name in ["ours.d", "vendors.d"]
+        {os.path.basename(word) for word in shlex.split((tmp_path / name).read_text())}
+        for name in ["ours.d", "vendors.d"]
     )
     assert "k.cpp" in ours and ours == vendors
     ours, vendors = (hip.code_objects((tmp_path / name).read_bytes()) for name in ["ours.co", "vendors.co"])
