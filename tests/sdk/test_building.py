@@ -35,10 +35,11 @@ LIBRARIES = {
     **{name: "" for name in ["hipcub", "rocprim"]},
     "hiprtc": "hiprtc::hiprtc",
     "miopen": "MIOpen",
-    "rccl": "rccl",
+    "rccl": "roc::rccl",
     "rocm_smi": "rocm_smi64",
 }
 GEMM = """
+#include <hip/hip_runtime_api.h>
 #include <rocblas/rocblas.h>
 int main() {
   rocblas_handle handle;
