@@ -87,11 +87,11 @@ def build(rocm, tmp_path):
     return lambda script: sdk.beside_another_rocm(script, rocm.lines, tmp_path)
 
 
-def on_mock(rocm, program):
+def on_mock(rocm, program, *from_host):
     """What it dispatches. The mock reports each ROCm file that is not the hub's, and those must be the folder's."""
     report = started(rocm.mock, program)
     outside = re.findall(r"^ +(/.*)", report, re.MULTILINE)
-    assert outside and all(path.startswith(f"{rocm.folder}/") for path in outside), report
+    assert outside and all(path.startswith((f"{rocm.folder}/", *from_host)) for path in outside), report
     return {name for _, name in dispatched(report)}
 
 
@@ -138,7 +138,8 @@ def test_cmake_with_the_hosts_compiler(rocm, build, tmp_path):
     on_mock(rocm, tmp_path / "build/host")
     if libraries:
         assert any(name.startswith("Cijk_") for name in on_mock(rocm, tmp_path / "build/gemm"))
-        on_mock(rocm, tmp_path / "build/hiprtc")
+        # The C library's headers are the host's.
+        on_mock(rocm, tmp_path / "build/hiprtc", "/usr/include")
         # This machine's glibc is too old for the folder. It has no GPU, which each says once it has started.
         said = build('rocminfo || true; "$ROCM_PATH/lib/accel/run" build/host || echo "status $?"')
         assert "ROCk module" in said and "status 1\n" in said
