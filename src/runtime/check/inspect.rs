@@ -36,7 +36,7 @@ pub(super) fn inspect(path: &Path, names: &[&str]) -> Result<Inspection> {
         return Ok(Inspection::Other);
     }
     let is_named_as_library = names.iter().any(|name| layout::is_loadable_name(name));
-    let mut start = Vec::new();
+    let mut start = Vec::with_capacity(Class::START as usize);
     fs::File::open(path)?
         .take(Class::START)
         .read_to_end(&mut start)?;
