@@ -15,7 +15,6 @@ HipCompilerInfo = provider(
         "flags": "What every run of the driver is given.",
         "gfx": "The processors that it knows; empty if its files do not say.",
         "hip_version": "The version of the HIP headers.",
-        "resource_headers": "The folder of the driver's own headers.",
     },
 )
 
@@ -29,7 +28,6 @@ def _hip_compiler_impl(ctx):
         flags = [flag.replace("{root}", root) for flag in ctx.attr.flags],
         gfx = ctx.attr.gfx,
         hip_version = ctx.attr.hip_version,
-        resource_headers = root + "/" + ctx.attr.resource_headers,
     ), DefaultInfo(files = depset(ctx.files.srcs))]
 
 hip_compiler = rule(
@@ -41,7 +39,6 @@ hip_compiler = rule(
         "flags": attr.string_list(doc = "`{root}` stands for the repository's folder."),
         "gfx": attr.string_list(),
         "hip_version": attr.string(mandatory = True),
-        "resource_headers": attr.string(mandatory = True),
         "srcs": attr.label_list(allow_files = True),
     },
 )

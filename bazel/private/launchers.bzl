@@ -1,5 +1,7 @@
 """Scripts that start a program from runfiles, and the rules that start the host's accel-repo."""
 
+load(":run.bzl", "request_text")
+
 visibility("public")
 
 _TOOL = attr.label(default = "@accel_repo_full//:accel-repo", allow_single_file = True)
@@ -79,3 +81,11 @@ lock_launcher = rule(
     },
     executable = True,
 )
+
+def _compile_commands_launcher_impl(ctx):
+    request = ctx.actions.declare_file(ctx.label.name + ".request.json")
+    ctx.actions.write(request, request_text({"compile_commands": {}}))
+    out = script(ctx, ctx.file._tool, ["bazel", shell_quote(request.short_path), "--"])
+    return [DefaultInfo(executable = out, runfiles = ctx.runfiles([ctx.file._tool, request]))]
+
+compile_commands_launcher = rule(implementation = _compile_commands_launcher_impl, attrs = {"_tool": _TOOL}, executable = True)

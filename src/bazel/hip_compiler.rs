@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::bazel::Reply;
 use crate::bazel::build_file::{BuildFile, Target, Value};
 use crate::bazel::listing::Listing;
-use crate::hip::cut::{DRIVER, RESOURCES, cut};
+use crate::hip::cut::{DRIVER, cut};
 use crate::hip::sources::CompilerSources;
 use crate::report::with_hint;
 use crate::runtime::check;
@@ -45,7 +45,6 @@ pub fn answer(request: Request) -> Result<Reply> {
         .attr("flags", facts.flags())
         .attr("hip_version", facts.hip_version_text())
         .attr("gfx", facts.gfx)
-        .attr("resource_headers", format!("{RESOURCES}/include"))
         .attr("srcs", Value::list(Listing::of_repository()?.files));
     BuildFile::from_iter([compiler]).write(root)?;
     Ok(Reply::default())

@@ -50,6 +50,9 @@ pub fn default_target(name: &str) -> String {
     format!("_default/{name}")
 }
 
+/// The default target that holds the files of `headers`.
+pub const HEADER_FILES: &str = "header_files";
+
 fn labels<'a>(files: impl IntoIterator<Item = &'a str>) -> Value {
     let unique: BTreeSet<&str> = files.into_iter().collect();
     Value::list(unique.into_iter().map(|file| format!(":{file}")))
@@ -105,8 +108,10 @@ impl<'a> Writer<'a> {
                 "includes",
                 Value::list(includes.iter().map(|at| at.replace('$', "$$"))),
             )
-            .attr("hdrs", labels(headers));
+            .attr("hdrs", vec![format!(":{}", default_target(HEADER_FILES))]);
         self.build.push(target);
+        self.build
+            .push(filegroup(&default_target(HEADER_FILES), headers));
     }
 
     fn add_public_names(&mut self) {

@@ -45,7 +45,10 @@ enum Request {
     // From actions, which write `out`.
     HipHost(hip::host::Request),
     HipCompile(hip::compile::Request),
+    HipCombine(hip::combine::Request),
     HipLink(hip::link::Request),
+    HipMixture(hip::mixture::Request),
+    HipCommands(hip::database::Describe),
     InstallWheel(bazel::wheels::install::Request),
     CopyIdentical(extend::CopyIdentical),
     Extend(extend::Extend),
@@ -54,6 +57,8 @@ enum Request {
     Tar(crate::runtime::tar::Request),
     // From a launcher, which ends as the user's program does.
     Launch(crate::launch::Request),
+    // From a hub's target of that name.
+    CompileCommands(hip::database::Gather),
 }
 
 fn print(mut reply: Reply) -> Result<()> {
@@ -73,7 +78,11 @@ fn answer(request: Request, command: &[OsString]) -> Result<ExitCode> {
         Request::Sdk(request) => print(bazel::sdk::answer(request)?),
         Request::HipHost(request) => hip::host::probe(request, command),
         Request::HipCompile(request) => hip::compile::compile(request, command),
+        Request::HipCombine(request) => hip::combine::combine(request, command),
         Request::HipLink(request) => hip::link::link(request, command),
+        Request::HipMixture(request) => hip::mixture::check(request),
+        Request::HipCommands(request) => hip::database::describe(request, command),
+        Request::CompileCommands(request) => hip::database::gather(request, command),
         Request::InstallWheel(request) => bazel::wheels::install::run(request),
         Request::CopyIdentical(request) => extend::copy_identical(request),
         Request::Extend(request) => extend::extend(request),

@@ -1,124 +1,105 @@
-//! Compiles one HIP source, and holds it to the headers that its target declares.
+//! Compiles one side of a HIP source: its host code, or its code for one GPU.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
-use super::driver;
+use super::driver::{self, Clang};
 use super::host::Host;
-use super::relocatable;
-use crate::path::{below, lineage, simplify};
+use super::inclusions::Inclusions;
+use super::units::Unit;
 use crate::report::with_hint;
 use crate::text;
 
-/// Only `#include` reads these. Any other file may be read in a way that clang does not report.
-const HEADER_ENDINGS: [&str; 5] = [".h", ".hh", ".hpp", ".hxx", ".cuh"];
+/// What the name of a host or device part ends in, in a folder of them.
+pub(super) const PART: &str = ".part";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
     label: String,
-    src: String,
+    /// A source, or a folder of them. `out` is then a folder too.
+    src: PathBuf,
     out: PathBuf,
-    /// A name that no other translation unit of a program has.
+    product: Product,
+    /// A name that no other entry of `srcs` in a program has.
     unit: String,
-    relocatable: bool,
     host: PathBuf,
-    resource_headers: String,
     /// Lists the headers that the source may include, one a line.
     declared: PathBuf,
     /// Where to list those that it did not include, so that a change to one recompiles nothing.
     unused: PathBuf,
 }
 
-/// Undoes the escapes of a path in clang's list of headers.
-fn unescape(line: &str) -> String {
-    line.replace("\\\"", "\"").replace("\\\\", "\\")
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Product {
+    /// An object that lacks its fatbin.
+    Host,
+    /// A code object, or with `-fgpu-rdc` bitcode.
+    Device,
+    Assembly,
 }
 
-impl Request {
-    /// Refuses headers that are neither declared nor the system's, and lists the unused ones.
-    fn review(&self, included: &str, host: &Host) -> Result<()> {
-        let declared = text::read(&self.declared)?;
-        let allowed: BTreeSet<&str> = (declared.lines())
-            .chain([self.src.as_str(), &self.resource_headers])
-            .collect();
-        let system = host.system_folders();
-        let mut used = BTreeSet::new();
-        let mut undeclared = BTreeSet::new();
-        for header in included.lines().map(unescape).collect::<BTreeSet<_>>() {
-            let path = simplify(&header);
-            let is_allowed = if header.starts_with('/') {
-                system.iter().any(|folder| below(folder, &path).is_some())
-            } else {
-                lineage(&path).any(|start| allowed.contains(start))
-            };
-            match is_allowed {
-                true => used.insert(path),
-                false if header.starts_with('/') => undeclared.insert(header),
-                false => undeclared.insert(path),
-            };
+impl Product {
+    fn flags(self) -> &'static [&'static str] {
+        match self {
+            Self::Host => &["--cuda-host-only", "-c"],
+            Self::Device => &["--cuda-device-only", "--no-gpu-bundle-output", "-c"],
+            Self::Assembly => &[
+                "--cuda-device-only",
+                "--no-gpu-bundle-output",
+                "-fno-gpu-rdc",
+                "-S",
+            ],
         }
+    }
+
+    fn ending(self) -> &'static str {
+        match self {
+            Self::Host | Self::Device => PART,
+            Self::Assembly => ".s",
+        }
+    }
+}
+
+pub fn compile(request: Request, command: &[OsString]) -> Result<()> {
+    let (clang, host) = (Clang::new(command)?, Host::load(&request.host)?);
+    let declared = text::read(&request.declared)?;
+    let mut inclusions = Inclusions::new(&declared, &host);
+    for unit in Unit::all(&request.src, "")? {
+        let source = unit.file(&request.src, "").display().to_string();
+        // A dependency file cannot be had for a device compile that also links.
+        let included = clang.temporary("included");
+        fs_err::write(&included, "")?;
+        driver::run(
+            (clang.command()?.args(request.product.flags()))
+                // The sides must agree on this, and clang would derive it from the working folder.
+                .arg(format!("-cuid={}", unit.id(&request.unit)))
+                .args([
+                    "-Xclang",
+                    "-sys-header-deps",
+                    "-Xclang",
+                    "-header-include-file",
+                    "-Xclang",
+                ])
+                .arg(&included)
+                .args(["-x", "hip", &source, "-o"])
+                .arg(unit.output(&request.out, request.product.ending())?),
+        )?;
+        let undeclared = inclusions.add(&source, &text::read(&included)?);
         if !undeclared.is_empty() {
             return Err(with_hint(
                 format!(
-                    "undeclared inclusion in {}: {} includes {}",
-                    self.label,
-                    self.src,
+                    "undeclared inclusion in {}: {source} includes {}",
+                    request.label,
                     text::quoted(undeclared)
                 ),
                 "add each to the target's `hdrs` or `srcs`, or the library that has it to `deps`",
             ));
         }
-        let is_header = |path: &&str| HEADER_ENDINGS.iter().any(|ending| path.ends_with(ending));
-        let unused = declared
-            .lines()
-            .filter(is_header)
-            .filter(|path| !used.contains(*path));
-        Ok(fs_err::write(
-            &self.unused,
-            unused.map(|path| format!("{path}\n")).collect::<String>(),
-        )?)
     }
-}
-
-fn rename_dynamic_symbols(object: &Path, suffix: &str) -> Result<()> {
-    let mut bytes = fs::read(object)?;
-    relocatable::give_own_names(&mut bytes, suffix)?;
-    Ok(fs::write(object, bytes)?)
-}
-
-pub fn compile(request: Request, clang: &[OsString]) -> Result<()> {
-    let host = Host::load(&request.host)?;
-    // Left to itself, clang derives this from the working folder, and objects then differ.
-    let unit = text::hex(&Sha256::digest(&request.unit)[..8]);
-    // A dependency file would have only the host side's headers. Every side appends to this list.
-    let included = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
-    let mut command = driver::command(clang)?;
-    command
-        .args(host.target_flag())
-        .args(host.search_flags(&request.resource_headers))
-        .args(["-Wno-builtin-macro-redefined", &format!("-cuid={unit}")])
-        .args([
-            "-Xclang",
-            "-sys-header-deps",
-            "-Xclang",
-            "-header-include-file",
-            "-Xclang",
-        ])
-        .arg(included.path())
-        .args(["-x", "hip", "-c", &request.src, "-o"])
-        .arg(&request.out);
-    driver::run(&mut command)?;
-    request.review(&text::read(included.path())?, &host)?;
-    if request.relocatable {
-        rename_dynamic_symbols(&request.out, &unit)
-            .with_context(|| format!("cannot edit {}", request.out.display()))?;
-    }
-    Ok(())
+    Ok(fs_err::write(&request.unused, inclusions.unused())?)
 }

@@ -20,7 +20,8 @@ use fs_err as fs;
 use super::HEADERS;
 use super::facts::Facts;
 use super::sources::{
-    CompilerSources, DOWNLOADS, PROGRAMS, PackageToCut, is_llvm, is_loader, program_at,
+    CompilerSources, DOWNLOADS, NEW_DRIVERS_PROGRAMS, PROGRAMS, PackageToCut, is_llvm, is_loader,
+    program_at,
 };
 use crate::model::contents::stem;
 use crate::parallel;
@@ -176,7 +177,8 @@ pub fn cut(plan: &CompilerSources) -> Result<Facts> {
     }
     let loader = found.usable_loader()?;
     let mut linked = Vec::new();
-    for program in PROGRAMS {
+    let optional = (NEW_DRIVERS_PROGRAMS.into_iter()).filter(|it| found.programs.contains_key(it));
+    for program in PROGRAMS.into_iter().chain(optional) {
         let file = (found.programs.get(program)).ok_or_else(|| absent(&format!("`{program}`")))?;
         let folder = if loader.is_some() { "libexec" } else { "bin" };
         copy_with_rpath(file, &format!("{folder}/{program}"))?;

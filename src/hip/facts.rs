@@ -89,8 +89,6 @@ impl Facts {
             "-ffile-compilation-dir=.".to_owned(),
         ];
         let optional = [
-            // The other driver needs more programs, and writes relocatable objects in another format.
-            ("--no-offload-new-driver", self.clang_major >= 15),
             ("--no-default-config", self.clang_major >= 16),
             ("--offload-compress", self.compresses()),
         ];

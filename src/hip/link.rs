@@ -1,15 +1,15 @@
 //! Links the device code of relocatable objects into one fatbin.
 
 use std::ffi::OsString;
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use object::read::archive::ArchiveFile;
 use serde::Deserialize;
 
-use super::driver;
-use super::host::Host;
-use super::relocatable::{Relocatable, assembly};
+use super::driver::{self, Clang, LINKER_WRAPPER};
+use super::relocatable::{self, Relocatable};
+use super::units;
 use crate::report::with_hint;
 
 #[derive(Deserialize)]
@@ -17,74 +17,133 @@ use crate::report::with_hint;
 pub struct Request {
     label: String,
     gfx: Vec<String>,
-    objects: Vec<Object>,
-    host: PathBuf,
+    objects: Vec<Input>,
     out: PathBuf,
     /// Whether `out` is a host object that holds the fatbin, or the fatbin itself.
     embed: bool,
 }
 
+/// An object, a folder of objects, or an archive.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Object {
+struct Input {
     path: PathBuf,
     /// The label of its target.
     owner: String,
 }
 
+/// An object that has device code.
+struct Object<'a> {
+    path: PathBuf,
+    owner: &'a str,
+    contents: Relocatable,
+}
+
+impl Input {
+    /// Adds its objects that have device code. Those in an archive are taken out of it.
+    fn add_objects<'a>(&'a self, clang: &Clang, objects: &mut Vec<Object<'a>>) -> Result<()> {
+        for file in units::files(&self.path)? {
+            let bytes = fs_err::read(&file)?;
+            let members = match ArchiveFile::parse(&bytes[..]) {
+                Ok(archive) => (archive.members().map(|member| member?.data(&bytes[..])))
+                    .collect::<Result<_, _>>()?,
+                Err(_) => vec![&bytes[..]],
+            };
+            for member in members.into_iter().filter(|it| it.starts_with(b"\x7fELF")) {
+                let contents = Relocatable::read(member)?;
+                if !contents.processors.is_empty() {
+                    let path = clang.temporary(&format!("{}.o", objects.len()));
+                    fs_err::write(&path, member)?;
+                    objects.push(Object {
+                        path,
+                        owner: &self.owner,
+                        contents,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Request {
-    /// clang would pass over an object that lacks a target, and leave its kernels out in silence.
-    fn read(&self, object: &Object) -> Result<Relocatable> {
-        let read = || Relocatable::read(&fs::read(&object.path)?);
-        let found = read().with_context(|| format!("cannot read {}", object.path.display()))?;
+    /// clang would pass over an object that lacks a target or has the other driver's form, and leave its
+    /// kernels out in silence.
+    fn review(&self, object: &Object, has_new_driver: bool) -> Result<()> {
+        let Object {
+            owner, contents, ..
+        } = object;
+        if contents.is_packaged != has_new_driver || contents.has_entries {
+            return Err(with_hint(
+                format!(
+                    "{} cannot link the device code of {owner}, which was built for another kind of device link",
+                    self.label
+                ),
+                "build it with hip_library and the same flags, or with `--no-offload-new-driver` where the locked clang has that",
+            ));
+        }
         let mut processors = self
             .gfx
             .iter()
             .filter_map(|target| target.split(':').next());
-        match processors.find(|processor| !found.processors.contains(*processor)) {
-            None => Ok(found),
+        match processors.find(|processor| !contents.processors.contains(*processor)) {
+            None => Ok(()),
             Some(lacking) => Err(with_hint(
                 format!(
-                    "{} is compiled for {lacking}, but its dependency {} is not",
-                    self.label, object.owner
+                    "{} is compiled for {lacking}, but its dependency {owner} is not",
+                    self.label
                 ),
-                format!("add {lacking} to the `gfx` of {}", object.owner),
+                format!("add {lacking} to the `gfx` of {owner}"),
             )),
+        }
+    }
+
+    fn write_fatbin(&self, clang: &Clang, objects: &[Object], fatbin: &Path) -> Result<()> {
+        let mut arguments =
+            Vec::from_iter(self.gfx.iter().map(|gfx| format!("--offload-arch={gfx}")));
+        arguments.extend(["--hip-link", "-no-hip-rt", "-nostdlib", "-o"].map(str::to_owned));
+        let files = [fatbin]
+            .into_iter()
+            .chain(objects.iter().map(|object| object.path.as_path()));
+        arguments.extend(files.map(|path| path.display().to_string()));
+        let wrapper =
+            (clang.plan(&arguments)?.into_iter()).find(|job| job.program == LINKER_WRAPPER);
+        for object in objects {
+            self.review(object, wrapper.is_some())?;
+        }
+        match wrapper {
+            Some(job) => driver::run(
+                clang
+                    .helper(&job.program)?
+                    .arg("--emit-fatbin-only")
+                    .args(job.arguments),
+            ),
+            None => driver::run(clang.command()?.arg("--cuda-device-only").args(arguments)),
         }
     }
 }
 
-pub fn link(request: Request, clang: &[OsString]) -> Result<()> {
-    let host = Host::load(&request.host)?;
-    let objects = (request.objects.iter())
-        .map(|object| Ok((object.owner.as_str(), request.read(object)?)))
-        .collect::<Result<Vec<_>>>()?;
-    let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
-    let fatbin = if request.embed {
-        scratch.path().join("bundle")
-    } else {
-        request.out.clone()
-    };
-    let mut command = driver::command(clang)?;
-    command
-        .args(host.target_flag())
-        .args(["-fgpu-rdc", "--hip-link", "--cuda-device-only"])
-        .arg("-Wno-unused-command-line-argument")
-        .args(request.objects.iter().map(|object| &object.path))
-        .arg("-o")
-        .arg(&fatbin);
-    driver::run(&mut command)?;
-    if !request.embed {
-        return Ok(());
+pub fn link(request: Request, command: &[OsString]) -> Result<()> {
+    let (clang, mut objects) = (Clang::new(command)?, Vec::new());
+    for input in &request.objects {
+        (input.add_objects(&clang, &mut objects))
+            .with_context(|| format!("cannot read {}", input.path.display()))?;
     }
-    let source = scratch.path().join("bundle.s");
-    fs_err::write(&source, assembly(&fatbin.to_string_lossy(), &objects))?;
-    let mut command = driver::command(&clang[..1])?;
-    command
-        .args(host.target_flag())
-        .args(["-no-canonical-prefixes", "-c"])
-        .arg(source)
-        .arg("-o")
-        .arg(&request.out);
-    driver::run(&mut command)
+    if objects.is_empty() {
+        return Err(with_hint(
+            format!("{} has no device code to link", request.label),
+            "give it `srcs`, or `deps` that were compiled with `rdc = True` or -fgpu-rdc",
+        ));
+    }
+    if !request.embed {
+        return request.write_fatbin(&clang, &objects, &request.out);
+    }
+    let fatbin = clang.temporary("bundle");
+    request.write_fatbin(&clang, &objects, &fatbin)?;
+    let owned = Vec::from_iter(
+        objects
+            .iter()
+            .map(|object| (object.owner, &object.contents)),
+    );
+    clang.assemble(&relocatable::shared_holder(&fatbin, &owned), &request.out)
 }

@@ -1,20 +1,25 @@
-//! Objects compiled with `-fgpu-rdc`, and the host object that carries their linked device code.
+//! Host objects that still lack their fatbin, and the object that supplies it.
 //!
-//! Such an object has its device code as bitcode, in sections that the host's linker drops. Its host
-//! code refers to a fatbin and to a handle, which the device link must define. Objects that share a
-//! handle are one module to the HIP runtime, and so share their device variables.
+//! Their code refers to a fatbin and to a handle. Objects that share a handle are one module to the HIP
+//! runtime, and so share their device variables. One that was compiled with `-fgpu-rdc` also has its
+//! device code as bitcode, in sections that the host's linker drops.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
+use std::ffi::CStr;
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 
-const FATBIN: &str = "__hip_fatbin";
-const HANDLE: &str = "__hip_gpubin_handle";
+pub const FATBIN: &str = "__hip_fatbin";
+pub const HANDLE: &str = "__hip_gpubin_handle";
+/// The older offload driver has a section for each GPU, which starts so. The newer has one for all.
 const DEVICE_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__hip";
+const PACKAGE_SECTION: &str = ".llvm.offloading";
+/// Where the newer driver lists the kernels and variables to register.
+pub const ENTRIES_SECTION: &str = "llvm_offload_entries";
 const REGISTER_VARIABLE: [&str; 4] = [
     "__hipRegisterManagedVar",
     "__hipRegisterSurface",
@@ -30,13 +35,60 @@ fn tables(object: &[u8]) -> Result<(SectionTable<'_, Header>, SymbolTable<'_, He
     Ok((sections, symbols))
 }
 
+/// The bytes of the section of that name.
+pub fn section<'a>(object: &'a [u8], name: &str) -> Result<Option<&'a [u8]>> {
+    let (sections, _) = tables(object)?;
+    let mut named =
+        (sections.iter()).filter(|it| sections.section_name(LE, it) == Ok(name.as_bytes()));
+    let found = named.next().map(|section| section.data(LE, object));
+    ensure!(named.next().is_none(), "it has two sections `{name}`");
+    Ok(found.transpose()?)
+}
+
+/// The GPU targets in a run of LLVM's offload binaries. Each has images, and each image has pairs of strings.
+fn packaged_targets(mut rest: &[u8]) -> Option<Vec<&str>> {
+    let mut targets = Vec::new();
+    while rest.starts_with(b"\x10\xff\x10\xad") {
+        let binary = rest;
+        let number =
+            |at: usize| usize::try_from(u64::from_le_bytes(*binary.get(at..)?.first_chunk()?)).ok();
+        let string = |at| {
+            CStr::from_bytes_until_nul(binary.get(number(at)?..)?)
+                .ok()?
+                .to_str()
+                .ok()
+        };
+        let (images, pair_size) = match binary.get(4)? {
+            1 => (1, 16),
+            2 => (number(24)?, 24),
+            _ => return None,
+        };
+        for image in (number(16)?..binary.len()).step_by(40).take(images) {
+            for pair in (number(image + 8)?..binary.len())
+                .step_by(pair_size)
+                .take(number(image + 16)?)
+            {
+                targets.extend(string(pair + 8).filter(|_| string(pair) == Some("arch")));
+            }
+        }
+        rest = binary.get(number(8).filter(|size| *size > 0)?..)?;
+    }
+    Some(targets)
+}
+
 /// What the device link must know of one object.
 pub struct Relocatable {
     /// The processors that it has device code for.
     pub processors: BTreeSet<String>,
-    pub has_variables: bool,
+    /// Whether that code is in the newer driver's form.
+    pub is_packaged: bool,
+    /// Whether it leaves its registration to the newer driver's link of a whole program.
+    pub has_entries: bool,
+    has_variables: bool,
+    /// Whether it has the one handle that clang gave all objects before version 19.
+    has_common_handle: bool,
     /// The fatbins and handles that it refers to.
-    wanted: Vec<String>,
+    pub wanted: BTreeSet<String>,
 }
 
 impl Relocatable {
@@ -52,15 +104,27 @@ impl Relocatable {
                 processors.extend(name[start + 1..].split(':').next().map(str::to_owned));
             }
         }
-        let mut imports = Vec::new();
+        let package = section(object, PACKAGE_SECTION)?;
+        let targets = packaged_targets(package.unwrap_or_default());
+        for target in targets.context("its device code is in an unknown form")? {
+            processors.extend(target.split(':').next().map(str::to_owned));
+        }
+        let is_common_handle =
+            |it: &Sym64<LE>| it.is_weak() && symbols.symbol_name(LE, it) == Ok(HANDLE.as_bytes());
+        let mut imports = BTreeSet::new();
         for symbol in symbols.iter().filter(|symbol| symbol.is_undefined(LE)) {
-            imports.push(String::from_utf8_lossy(symbols.symbol_name(LE, symbol)?).into_owned());
+            imports.insert(String::from_utf8_lossy(symbols.symbol_name(LE, symbol)?).into_owned());
         }
         let has_variables = (imports.iter()).any(|name| REGISTER_VARIABLE.contains(&name.as_str()));
         imports.retain(|name| name.starts_with(FATBIN) || name.starts_with(HANDLE));
         Ok(Self {
             processors,
+            is_packaged: package.is_some(),
+            has_entries: sections
+                .section_by_name(LE, ENTRIES_SECTION.as_bytes())
+                .is_some(),
             has_variables,
+            has_common_handle: symbols.iter().any(is_common_handle),
             wanted: imports,
         })
     }
@@ -68,7 +132,7 @@ impl Relocatable {
 
 /// Before clang 19 every object has the same two names, so a program with two unrelated libraries
 /// would register one's kernels with the other's fatbin. This gives an object names of its own, and
-/// leaves both for the device link to define, as later versions do.
+/// leaves both for another object to define, as later versions do.
 pub fn give_own_names(object: &mut Vec<u8>, suffix: &str) -> Result<()> {
     let (sections, symbols) = tables(object)?;
     let strings_header = sections.section(symbols.string_section())?;
@@ -105,44 +169,43 @@ pub fn give_own_names(object: &mut Vec<u8>, suffix: &str) -> Result<()> {
     Ok(())
 }
 
-/// The assembly of a host object that holds the file `fatbin`, for objects with their owners' labels.
-///
-/// Two libraries that share a dependency both define its names, so those are weak. That would give
-/// the dependency's device variables two copies in silence, so a strong name makes it a link error.
-pub fn assembly(fatbin: &str, objects: &[(&str, Relocatable)]) -> String {
+fn definition(binding: &str, name: &str) -> String {
+    let place = if name.starts_with(FATBIN) {
+        ".Lbundle"
+    } else {
+        ".Lhandle"
+    };
+    format!(".{binding} {name}\n.hidden {name}\n.set {name}, {place}\n")
+}
+
+/// The assembly of a host object that holds the file `fatbin`, and defines the `wanted` names.
+pub fn holder(fatbin: &Path, wanted: &BTreeSet<String>) -> String {
     let mut text = format!(
         ".section .note.GNU-stack,\"\",%progbits\n\
          .section .hip_fatbin,\"a\",%progbits\n.p2align 12\n.Lbundle:\n.incbin {fatbin:?}\n\
          .bss\n.p2align 3\n.Lhandle:\n.zero 8\n"
     );
-    let mut define = |binding: &str, name: &str, place: &str| {
-        let _ = writeln!(
-            text,
-            ".{binding} {name}\n.hidden {name}\n.set {name}, {place}"
-        );
-    };
-    let wanted: BTreeSet<&String> = objects
-        .iter()
-        .flat_map(|(_, object)| &object.wanted)
-        .collect();
-    for name in wanted {
-        let place = if name.starts_with(FATBIN) {
-            ".Lbundle"
-        } else {
-            ".Lhandle"
-        };
-        define("weak", name, place);
-    }
-    let with_variables = objects.iter().filter(|(_, object)| object.has_variables);
-    for owner in with_variables
-        .map(|(owner, _)| *owner)
-        .collect::<BTreeSet<_>>()
-    {
+    text.extend(wanted.iter().map(|name| definition("weak", name)));
+    text
+}
+
+/// Like [`holder`], for the linked device code of objects, which come with their owners' labels.
+///
+/// Two libraries that share a dependency both define its names, so those are weak. That would give
+/// the dependency's device variables two copies in silence, so a strong name makes it a link error.
+pub fn shared_holder(fatbin: &Path, objects: &[(&str, &Relocatable)]) -> String {
+    let wanted = objects.iter().flat_map(|(_, object)| &object.wanted);
+    let mut text = holder(fatbin, &wanted.cloned().collect());
+    let mut strong = BTreeSet::new();
+    for (owner, object) in objects {
         let owner = owner.trim_start_matches(['@', '/', ':']);
         let owner = owner.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let name =
-            format!("device_variables_of_{owner}__need_one_rdc_hip_library_above_all_their_users");
-        define("globl", &name, ".Lhandle");
+        strong.extend((object.has_variables).then(|| {
+            format!("device_variables_of_{owner}__need_one_rdc_hip_library_above_all_their_users")
+        }));
+        // A prebuilt object would keep its own, and be a second module with its own variables.
+        strong.extend(object.has_common_handle.then(|| HANDLE.to_owned()));
     }
+    text.extend(strong.iter().map(|name| definition("globl", name)));
     text
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::driver::{LINKER_WRAPPER, PACKAGERS};
 use crate::graph;
 use crate::model::Artifact;
 use crate::model::contents::{Library, stem};
@@ -12,6 +13,8 @@ use crate::runtime::Suppliers;
 
 /// The driver, and the programs that it starts.
 pub const PROGRAMS: [&str; 4] = ["clang", "clang-offload-bundler", "lld", "llvm-objcopy"];
+/// What only clang's newer offload driver starts. A compiler may lack these.
+pub const NEW_DRIVERS_PROGRAMS: [&str; 4] = ["ld.lld", LINKER_WRAPPER, PACKAGERS[0], PACKAGERS[1]];
 
 /// The folder of the repository that holds the packages until the compiler is out of them.
 pub const DOWNLOADS: &str = ".accel";
@@ -46,12 +49,12 @@ pub fn is_llvm(folder: &str) -> bool {
     base_name(folder).split('-').next() == Some("llvm")
 }
 
-/// Which of [`PROGRAMS`] a path is. AMD's `clang` is a link to `clang-22`, which is the program.
+/// Which of those programs a path is. AMD's `clang` is a link to `clang-22`, which is the program.
 pub fn program_at(path: &str) -> Option<&'static str> {
     let folder = parent(path);
     let name = base_name(path).trim_end_matches(|c: char| c.is_ascii_digit());
     let name = name.strip_suffix('-').unwrap_or(name);
-    let found = PROGRAMS.into_iter().find(|program| *program == name);
+    let found = (PROGRAMS.into_iter().chain(NEW_DRIVERS_PROGRAMS)).find(|program| *program == name);
     found.filter(|_| base_name(folder) == "bin" && is_llvm(parent(folder)))
 }
 

@@ -1,4 +1,4 @@
-"""The HIP rules on bookworm's real compiler. The tests share one output base, so it is fetched once."""
+"""The HIP rules on bookworm's real compiler."""
 
 import json
 import os
@@ -6,31 +6,11 @@ import subprocess
 
 import pytest
 
+from hip.workspace import GFX, compiled, write
 from support import hip
 from support.full_run import slow
 from support.tool import TOOL
 
-GFX = ["gfx90a"]
-
-
-@pytest.fixture
-def workspace(real_bazel, tmp_path_factory):
-    hip.lock(real_bazel, hip.manifest("bookworm", GFX), tmp_path_factory)
-    real_bazel.module(hip.INSTALL + hip.REGISTER)
-    return real_bazel
-
-
-def write(bazel, build, **files):
-    """A keyword such as `a_hip` is the file `a.hip`."""
-    bazel.write("BUILD.bazel", hip.LOADS + build)
-    for name, text in files.items():
-        bazel.write(".".join(name.rsplit("_", 1)), text)
-
-
-def compiled(result):
-    """The sources that a build with `--subcommands` gave to the HIP compiler."""
-    lines = [line for line in result.stderr.splitlines() if line.startswith("SUBCOMMAND") and " for gfx" in line]
-    return sorted(line.split("Compiling ")[1].split()[0] for line in lines)
 
 
 def actions(bazel, target, *flags):
@@ -132,8 +112,8 @@ def test_a_hip_library_between_cc_libraries(workspace):
     assert "undeclared inclusion" in message and "kernel.cu includes `stray.h`" in message
 
     def targets(*flags):
-        (action,) = actions(workspace, "//:kernels", *flags)["actions"]
-        return [word.split("=")[1] for word in action["arguments"] if word.startswith("--offload-arch")]
+        words = [word for action in actions(workspace, "//:kernels", *flags)["actions"] for word in action["arguments"]]
+        return sorted({word.split("=")[1] for word in words if word.startswith("--offload-arch")})
 
     flag = "--@rules_accel//bazel:gfx=gfx908,gfx1030"
     assert targets(flag) == ["gfx1030", "gfx908"]

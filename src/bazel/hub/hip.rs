@@ -1,6 +1,6 @@
-//! A hub's `:hip_toolchain`.
+//! A hub's `:hip_toolchain` and `:compile_commands`.
 //!
-//! Bazel reads that target in every build once it is registered, so it only names the real
+//! Bazel reads the first in every build once it is registered, so it only names the real
 //! toolchain. That is in a folder of its own, which only a HIP target makes Bazel load.
 
 use std::collections::BTreeSet;
@@ -10,15 +10,16 @@ use anyhow::{Context, Result};
 
 use super::{Folders, Labels};
 use crate::bazel::build_file::{Target, Value};
-use crate::bazel::package::default_target;
 use crate::hip::sources::CompilerSources;
 use crate::hip::{HEADERS, RUNTIME_LIBRARY};
-use crate::model::contents::stem;
-use crate::model::{Artifact, Lock};
+use crate::model::contents::{Contents, stem};
+use crate::model::{Arch, Artifact, Lock};
 use crate::report::{self, with_hint};
 use crate::{file, text};
 
 const TOOLCHAIN: &str = "hip_toolchain";
+const COMPILE_COMMANDS: &str = "compile_commands";
+const ANY_CPU: &str = "_hip_cpu";
 /// Mirrors `bazel/private/hip_compiler.bzl`.
 const FOLDER: &str = "_hip";
 const REAL: &str = "toolchain";
@@ -39,15 +40,42 @@ fn arch_targets(labels: &Labels, lock: &Lock, arch: &str) -> Result<Vec<Target>>
         let mut data = package.contents.iter().flat_map(|contents| &contents.data);
         package.compiler && data.any(|folder| folder.ends_with(HEADERS))
     });
-    let headers = with_headers
-        .map(|package| labels.in_package(&package.name, arch, &default_target("headers")));
+    let with_headers = with_headers.map(|package| package.name.as_str()).collect();
     let compiler = format!("@{}__hip_compiler_{arch}//:compiler", labels.hub);
     Ok(vec![
         Target::native("alias", "compiler").attr("actual", compiler),
-        labels
-            .cc_library("headers")
-            .attr("deps", Value::list(headers)),
+        labels.header_library("headers", &with_headers, arch),
     ])
+}
+
+/// The packages whose kernels the runtime has only for the manifest's GPUs.
+fn pruned_packages(lock: &Lock) -> BTreeSet<&str> {
+    let prunes = (lock.manifest.iter()).any(|manifest| !manifest.prune_to().is_empty());
+    let has_kernels = |contents: &Contents| {
+        let embeds = (contents.libraries.iter()).any(|library| !library.demands.gpus.is_empty());
+        embeds || !contents.kernels.is_empty()
+    };
+    (lock.suppliers())
+        .filter(|package| prunes && package.contents.as_ref().is_some_and(has_kernels))
+        .map(|package| package.name.as_str())
+        .collect()
+}
+
+/// A condition that holds on each of the arches' CPUs, and one condition for each of them.
+fn any_cpu(labels: &Labels, arches: &BTreeSet<&str>) -> Vec<Target> {
+    let (mut targets, mut branches) = (Vec::new(), Vec::new());
+    for arch in (arches.iter()).filter(|arch| !Arch::named(arch).bazel.is_empty()) {
+        let name = format!("{ANY_CPU}/{arch}");
+        let setting = Target::native("config_setting", &name);
+        targets.push(setting.attr("constraint_values", vec![labels.cpu(arch)]));
+        branches.push((labels.cpu(arch), format!(":{name}").into()));
+    }
+    // On any other CPU, none of them holds.
+    let other = (branches.first()).map(|(_, name)| ("//conditions:default".into(), Value::clone(name)));
+    branches.extend(other);
+    let actual = Value::Select(branches.into_iter().collect(), String::new());
+    targets.push(Target::native("alias", ANY_CPU).attr("actual", actual));
+    targets
 }
 
 /// The targets of [`FOLDER`]. An error is for `:hip_toolchain`'s users to see.
@@ -95,7 +123,9 @@ fn real_targets(
             .attr(
                 "gfx",
                 Value::list(rocm.flat_map(|rocm| &rocm.gfx).map(|gpu| gpu.name())),
-            ),
+            )
+            .attr("hub", labels.hub.as_str())
+            .attr("pruned", Value::list(pruned_packages(lock))),
     );
     Ok(targets)
 }
@@ -112,24 +142,36 @@ pub fn add_toolchain(labels: &Labels, lock: Result<&Lock, &str>, folders: &mut F
     let real = lock.map_err(str::to_owned).and_then(|lock| {
         real_targets(labels, lock, &arches, top).map_err(|fault| report::explain(&fault))
     });
-    // A library that happens to have this name keeps it, as it did before there was a toolchain.
-    if top.iter().any(|target| target.name() == TOOLCHAIN) {
+    // A library that happens to have one of these names keeps it, as it did before there was a toolchain.
+    let is_free = |name| top.iter().all(|target| target.name() != name);
+    let (has_commands, has_toolchain) = (is_free(COMPILE_COMMANDS), is_free(TOOLCHAIN));
+    if has_commands {
+        let launcher = labels.rule(
+            "launchers.bzl",
+            "compile_commands_launcher",
+            COMPILE_COMMANDS,
+        );
+        top.push(launcher.attr("tags", Value::list(["manual"])));
+    }
+    if !has_toolchain {
         return;
     }
-    // One target can ask for one CPU. With several, the compiler is chosen by the executor's.
-    let mut constraints = Vec::new();
+    let mut toolchain = Target::native("toolchain", TOOLCHAIN);
     if real.is_ok() {
-        constraints.push(format!("{}//os:linux", labels.platforms));
-        constraints.extend(
-            arches
-                .first()
-                .filter(|_| arches.len() == 1)
-                .map(|arch| labels.cpu(arch)),
-        );
+        let linux = format!("{}//os:linux", labels.platforms);
+        // One target can ask for one CPU. With several, the compiler is chosen by the executor's.
+        let only = arches.first().filter(|_| arches.len() == 1);
+        let of_executor = [linux.clone()]
+            .into_iter()
+            .chain(only.map(|arch| labels.cpu(arch)));
+        toolchain = toolchain
+            .attr("exec_compatible_with", Value::list(of_executor))
+            .attr("target_compatible_with", vec![linux])
+            .attr("target_settings", vec![format!(":{ANY_CPU}")]);
+        top.extend(any_cpu(labels, &arches));
     }
     top.push(
-        Target::native("toolchain", TOOLCHAIN)
-            .attr("exec_compatible_with", constraints)
+        toolchain
             .attr("toolchain", format!("//{FOLDER}:{REAL}"))
             .attr(
                 "toolchain_type",

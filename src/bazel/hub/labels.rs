@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use crate::bazel::build_file::{Target, Value};
+use crate::bazel::package::{HEADER_FILES, default_target};
 use crate::bazel::package_repository;
 use crate::elf::Edits;
 use crate::gpu::Gfx;
@@ -42,6 +43,28 @@ impl Labels {
             "cc_library",
             name,
         )
+    }
+
+    /// A `cc_library` of the packages' headers. `layering_check` lets a target include only what its direct
+    /// dependencies list, so this lists the files too.
+    pub fn header_library(&self, name: &str, packages: &BTreeSet<&str>, arch: &str) -> Target {
+        (self.cc_library(name))
+            .attr("deps", self.default_targets(packages, arch, "headers"))
+            .attr(
+                "textual_hdrs",
+                self.default_targets(packages, arch, HEADER_FILES),
+            )
+    }
+
+    /// The label of one default target in each of the packages.
+    pub fn default_targets(
+        &self,
+        packages: &BTreeSet<&str>,
+        arch: &str,
+        name: &str,
+    ) -> Vec<String> {
+        let label = |package: &&str| self.in_package(package, arch, &default_target(name));
+        packages.iter().map(label).collect()
     }
 
     /// A target that fails any build which depends on it.

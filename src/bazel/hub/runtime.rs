@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::Labels;
 use crate::bazel::build_file::{Target, Value};
-use crate::bazel::package::default_target;
+use crate::bazel::package::HEADER_FILES;
 use crate::elf::origin;
 use crate::model::Lock;
 use crate::model::contents::stem;
@@ -21,6 +21,8 @@ use crate::runtime::{PartKey, Plan, in_lib};
 pub const FIXED_NAMES: [&str; 4] = ["check", "headers", "runtime", "runtime.dir"];
 /// The packages' files that the runtime lacks, from which `runtime_bundle` may add.
 const OPTIONAL_FILES: &str = "_optional";
+/// The headers that every library's target brings.
+const BASE_HEADER_FILES: &str = "_header_files";
 
 pub const LOCK_COPY: &str = "_lock.json";
 /// How many folders deep a linked program may be and still find the runtime.
@@ -132,8 +134,11 @@ impl Writer<'_> {
                 .rule("optional_files.bzl", "optional_files", OPTIONAL_FILES)
                 .attr("srcs", optional),
         );
-        let headers = self.headers_of(self.plan.catalog.header_packages());
-        targets.push(self.labels.cc_library("headers").attr("deps", headers));
+        let mut base_packages = self.plan.catalog.header_packages();
+        targets.push(
+            self.labels
+                .header_library("headers", &base_packages, self.arch),
+        );
 
         // What every library's and program's target carries, besides its own closure.
         let per_library = self.manifest.runtime.per_library;
@@ -152,7 +157,7 @@ impl Writer<'_> {
                 .iter()
                 .map(|key| closures.parts[key.as_str()].clone())
                 .collect();
-            let shared = self
+            base_packages = self
                 .plan
                 .catalog
                 .header_packages_by_library()
@@ -161,10 +166,12 @@ impl Writer<'_> {
             targets.push(
                 self.labels
                     .cc_library("_shared_headers")
-                    .attr("deps", self.headers_of(shared)),
+                    .attr("deps", self.default_targets(&base_packages, "headers")),
             );
             base_headers = ":_shared_headers";
         }
+        let base_files = self.default_targets(&base_packages, HEADER_FILES);
+        targets.push(Target::native("filegroup", BASE_HEADER_FILES).attr("srcs", base_files));
         let share = |key: &str| match closures.parts.get(key) {
             Some(_) => format!(":_runtime/{key}"),
             None => ":runtime".to_owned(),
@@ -204,6 +211,9 @@ impl Writer<'_> {
                 .cloned()
                 .into_iter()
                 .chain([base_headers.to_owned()]);
+            let header_files = (closures.header_files.get(key.as_str()).cloned())
+                .into_iter()
+                .chain([format!(":{BASE_HEADER_FILES}")]);
             let library = &parts[key.as_str()];
             let forwarded = self
                 .labels
@@ -222,7 +232,9 @@ impl Writer<'_> {
                 .attr("additional_linker_inputs", Value::list([library]))
                 .attr("data", vec![data])
                 .attr("linkopts", vec![format!("$(location {library})")])
-                .attr("deps", Value::list(deps.into_iter().chain(headers)));
+                .attr("deps", Value::list(deps.into_iter().chain(headers)))
+                // As in `Labels::header_library`.
+                .attr("textual_hdrs", Value::list(header_files));
             targets.extend([forwarded, target]);
         }
         let mut launchers = self.launchers(share);
@@ -246,18 +258,11 @@ impl Writer<'_> {
         // Only unpacking shows whether such a prefix is meant or mistyped, and then it fails with the nearest ones.
         let suspects = catalog.roots_outside_their_prefix();
         let suspects = suspects.map(|(root, _)| root.name.as_str());
-        self.default_targets(suspects.chain(fetched).collect(), "libs")
+        self.default_targets(&suspects.chain(fetched).collect(), "libs")
     }
 
-    pub(super) fn headers_of(&self, packages: BTreeSet<&str>) -> Vec<String> {
-        self.default_targets(packages, "headers")
-    }
-
-    /// The label of one default target in each of the packages.
-    fn default_targets(&self, packages: BTreeSet<&str>, name: &str) -> Vec<String> {
-        let target = default_target(name);
-        let label = |package| self.labels.in_package(package, self.arch, &target);
-        packages.into_iter().map(label).collect()
+    pub(super) fn default_targets(&self, packages: &BTreeSet<&str>, name: &str) -> Vec<String> {
+        self.labels.default_targets(packages, self.arch, name)
     }
 
     fn runtime(&self, name: &str, deps: Vec<String>) -> Target {
