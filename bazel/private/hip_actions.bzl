@@ -145,7 +145,7 @@ def compile_assembly(ctx, compilation, src, gfx):
     return [_compile(ctx, compilation, src, "assembly", target, "assembly/{}.{}.s".format(_name(src), target)) for target in gfx]
 
 def describe_commands(ctx, compilation, srcs):
-    """The output group that a hub's `:compile_commands` builds: the sources' commands, and what an editor must read."""
+    """What a hub's `:compile_commands` builds: the sources' commands, and what an editor must read."""
     out = _output(ctx, "hip-commands.json")
     _run(ctx, compilation, "hip_commands", {"srcs": srcs}, depset(srcs), [out], command = compilation.compile)
     return depset([out] + srcs, transitive = [compilation.headers])

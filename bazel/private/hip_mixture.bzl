@@ -32,9 +32,8 @@ def _hub_of_runtime(file):
     is_runtime = file.basename.startswith("libamdhip64.so") and file.dirname.endswith(HUB_FOLDER + "/lib")
     return "runtime " + _repository(file) if is_runtime else None
 
-def _hub_of_headers(file):
-    # A package's repository is named `<hub>__<package>…`.
-    return "headers " + _repository(file).partition("__")[0] if file.path.endswith("/hip/hip_version.h") else None
+def _package_of_headers(file):
+    return "headers " + _repository(file) if file.path.endswith("/hip/hip_version.h") else None
 
 def check_mixture(ctx, gfx, headers, runfiles):
     """Registers the check.
@@ -52,7 +51,7 @@ def check_mixture(ctx, gfx, headers, runfiles):
     lines = ctx.actions.args().set_param_file_format("multiline")
     lines.add_all(depset(transitive = _linked_kernels(ctx.attr)), format_each = "kernels %s")
     lines.add_all(runfiles, map_each = _hub_of_runtime, expand_directories = False, uniquify = True)
-    lines.add_all(headers, map_each = _hub_of_headers, expand_directories = False, uniquify = True)
+    lines.add_all(headers, map_each = _package_of_headers, expand_directories = False, uniquify = True)
     ctx.actions.write(found, lines)
     out = ctx.actions.declare_file("_hip/{}/mixture.txt".format(ctx.label.name))
     pruned = getattr(ctx.toolchains[HIP_TOOLCHAIN_TYPE], "pruned", None)

@@ -6,6 +6,7 @@ load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":hip_actions.bzl", "RELOCATABLE", "compile_assembly", "compile_object", "describe_commands", "link_device_code", "new_compilation")
 load(":hip_attributes.bzl", "HEADERS", "SOURCES", "copts", "expand", "include_folders", "local_defines", "sort_srcs")
+load(":hip_commands.bzl", "HipCommandsInfo")
 load(":hip_gfx.bzl", "GFX_FLAG", "choose_gfx")
 load(":hip_host.bzl", "cc_features")
 load(":hip_mixture.bzl", "check_mixture", "kernels_aspect", "kernels_info")
@@ -50,9 +51,9 @@ def _compile(ctx, relocatable):
     groups = {
         "assembly": depset([file for src in srcs.sources for file in compile_assembly(ctx, compilation, src, gfx)]),
         "compilation_outputs": depset(objects),
-        "hip_commands": describe_commands(ctx, compilation, srcs.sources),
     }
-    return struct(cc = cc, compilation = compilation, context = context, deps = deps, gfx = gfx, groups = groups, objects = objects, public = public)
+    commands = HipCommandsInfo(files = describe_commands(ctx, compilation, srcs.sources))
+    return struct(cc = cc, commands = commands, compilation = compilation, context = context, deps = deps, gfx = gfx, groups = groups, objects = objects, public = public)
 
 def _may_have_device_code(library):
     """A library's relocatable objects, and whatever of it was built elsewhere."""
@@ -108,13 +109,14 @@ def _hip_library_impl(ctx):
         # Bazel does not look for validations behind a private attribute, so this passes on the runtime's check.
         OutputGroupInfo(_validation = depset([mixture], transitive = [ctx.attr._runtime[OutputGroupInfo]._validation]), **compiled.groups),
         CcInfo(compilation_context = headers.compilation_context, linking_context = linking),
+        compiled.commands,
         kernels_info(ctx, compiled.gfx),
     ]
 
 def _hip_code_object_impl(ctx):
     compiled = _compile(ctx, relocatable = True)
     out = _link_device_code(ctx, compiled, ctx.actions.declare_file(ctx.label.name + ".co"))
-    return [DefaultInfo(files = depset([out]), runfiles = ctx.runfiles([out])), OutputGroupInfo(**compiled.groups)]
+    return [DefaultInfo(files = depset([out]), runfiles = ctx.runfiles([out])), OutputGroupInfo(**compiled.groups), compiled.commands]
 
 _SHARED_ATTRS = GFX_FLAG | {
     "srcs": attr.label_list(doc = "Sources (`.hip`, `.cu`, `.cc`, `.cpp`, `.cxx`, `.c++`, `.C`), all compiled as HIP, private headers, and generated folders of both.", allow_files = SOURCES + HEADERS),

@@ -1,10 +1,8 @@
 """Scripts that start a program from runfiles, and the rules that start the host's accel-repo."""
 
-load(":run.bzl", "request_text")
-
 visibility("public")
 
-_TOOL = attr.label(default = "@accel_repo_full//:accel-repo", allow_single_file = True)
+TOOL = attr.label(default = "@accel_repo_full//:accel-repo", allow_single_file = True)
 
 def shell_quote(word):
     """Makes any text one shell word."""
@@ -61,7 +59,7 @@ def _tool_launcher_impl(ctx):
 
 tool_launcher = rule(
     implementation = _tool_launcher_impl,
-    attrs = {"_tool": _TOOL},
+    attrs = {"_tool": TOOL},
     executable = True,
 )
 
@@ -77,15 +75,7 @@ lock_launcher = rule(
         "command": attr.string(mandatory = True, values = ["add", "lock"]),
         "lock": attr.string(doc = "Relative to the workspace.", mandatory = True),
         "manifest": attr.string(doc = "Relative to the workspace.", mandatory = True),
-        "_tool": _TOOL,
+        "_tool": TOOL,
     },
     executable = True,
 )
-
-def _compile_commands_launcher_impl(ctx):
-    request = ctx.actions.declare_file(ctx.label.name + ".request.json")
-    ctx.actions.write(request, request_text({"compile_commands": {}}))
-    out = script(ctx, ctx.file._tool, ["bazel", shell_quote(request.short_path), "--"])
-    return [DefaultInfo(executable = out, runfiles = ctx.runfiles([ctx.file._tool, request]))]
-
-compile_commands_launcher = rule(implementation = _compile_commands_launcher_impl, attrs = {"_tool": _TOOL}, executable = True)

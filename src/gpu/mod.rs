@@ -19,7 +19,7 @@ pub use prune::patch;
 #[cfg(feature = "lock")]
 pub use sniff::Sniffer;
 pub use survey::{Form, Share, Survey, survey};
-pub use target::Gfx;
+pub use target::{Gfx, processor};
 pub use thin::Pruner;
 
 #[cfg(test)]

@@ -32,6 +32,11 @@ const GENERIC: &[(&str, &[&str])] = &[
     ("gfx12-generic", &["gfx1200", "gfx1201"]),
 ];
 
+/// A target without its features: `gfx90a` of `gfx90a:xnack+`.
+pub fn processor(target: &str) -> &str {
+    target.split(':').next().unwrap_or(target)
+}
+
 /// One of the [`KNOWN`] GPUs, such as `gfx942`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(transparent)]

@@ -14,8 +14,7 @@ use super::units::Unit;
 use crate::report::{self, with_hint};
 use crate::{file, text};
 
-/// These two mirror `bazel/private/hip_actions.bzl`.
-const OUTPUT_GROUP: &str = "hip_commands";
+/// Mirrors `bazel/private/hip_actions.bzl`.
 const DESCRIPTION: &str = "/hip-commands.json";
 
 const DATABASE: &str = "compile_commands.json";
@@ -36,7 +35,11 @@ pub struct Describe {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Gather {}
+pub struct Gather {
+    /// This aspect puts the descriptions of a target and its dependencies in this output group.
+    aspect: String,
+    output_group: String,
+}
 
 /// One target, with paths as an action sees them.
 #[derive(Serialize, Deserialize)]
@@ -67,19 +70,31 @@ pub fn describe(request: Describe, command: &[OsString]) -> Result<()> {
 }
 
 /// Builds the descriptions. Returns Bazel's execution root, and their paths.
-fn build(workspace: &Path, arguments: &[OsString]) -> Result<(PathBuf, Vec<PathBuf>)> {
+fn build(
+    request: &Gather,
+    workspace: &Path,
+    arguments: &[OsString],
+) -> Result<(PathBuf, Vec<PathBuf>)> {
     let events = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
+    // A flag's value may be a word of its own, so only a label counts.
+    let is_label = |word: &str| {
+        word.starts_with(['/', '@', ':'])
+            || word.ends_with("...")
+            || !word.starts_with('-') && word.contains(':')
+    };
+    let names_targets = (arguments.iter()).any(|word| is_label(&word.to_string_lossy()));
     let mut bazel = Command::new("bazel");
     bazel
-        .current_dir(workspace)
+        .current_dir(std::env::var_os("BUILD_WORKING_DIRECTORY").map_or(workspace.into(), PathBuf::from))
         .args(["build", "--norun_validations", "--show_result=0"])
-        .arg(format!("--output_groups={OUTPUT_GROUP}"))
+        .arg(format!("--aspects={}", request.aspect))
+        .arg(format!("--output_groups={}", request.output_group))
         .arg(format!(
             "--build_event_json_file={}",
             events.path().display()
         ))
         .args(arguments)
-        .args(arguments.is_empty().then_some("//..."));
+        .args((!names_targets).then_some("//..."));
     let status = (bazel.status())
         .map_err(|error| with_hint(format!("cannot start `bazel`: {error}"), "put it on PATH"))?;
     ensure!(
@@ -146,13 +161,13 @@ fn existing_entries(path: &Path) -> Result<Vec<Value>> {
 }
 
 /// `arguments` are for `bazel build`.
-pub fn gather(_: Gather, arguments: &[OsString]) -> Result<()> {
+pub fn gather(request: Gather, arguments: &[OsString]) -> Result<()> {
     let workspace = std::env::var_os("BUILD_WORKSPACE_DIRECTORY").map(PathBuf::from);
     let workspace = workspace
         .ok_or_else(|| with_hint("the workspace is unknown", "start this with `bazel run`"))?;
     let path = workspace.join(DATABASE);
     let mut entries = existing_entries(&path)?;
-    let (root, descriptions) = build(&workspace, arguments)?;
+    let (root, descriptions) = build(&request, &workspace, arguments)?;
     let mut ours = BTreeMap::new();
     for description in descriptions {
         let Description { command, sources } =
@@ -171,7 +186,7 @@ pub fn gather(_: Gather, arguments: &[OsString]) -> Result<()> {
     if ours.is_empty() {
         return Err(with_hint(
             "the targets have no HIP source",
-            "after `--`, name `hip_library` targets, or a pattern such as `//...` that has some",
+            "after `--`, name targets that are or depend on a `hip_library`, or a pattern such as `//...`",
         ));
     }
     entries.retain(|entry| {

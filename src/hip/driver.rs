@@ -7,6 +7,7 @@ use std::process::{Command, Output};
 use anyhow::{Context, Result, anyhow, bail};
 use tempfile::TempDir;
 
+use super::flags::adds_warnings;
 use super::words;
 use crate::path::base_name;
 use crate::report::with_hint;
@@ -15,7 +16,7 @@ use crate::text;
 /// Bazel puts this and a file's path in the place of flags that are too long for a command line.
 const SPILLED: &str = "--one-flag-a-line=";
 /// How the response files that [`super::host`] writes end.
-const OWN_RESPONSE_FILE: &str = ".hip-flags";
+const INHERITED: &str = ".hip-flags";
 
 /// The older offload driver packs all device code with this, and the newer one only finished code.
 pub const BUNDLER: &str = "clang-offload-bundler";
@@ -53,17 +54,18 @@ impl Clang {
         let [program, arguments @ ..] = command else {
             bail!("the request is followed by no command");
         };
+        // A target's own `-Werror` is for the warnings that it asks for, and not for another compiler's.
+        let is_strict = arguments.iter().any(|argument| argument == "-Werror");
         let mut flags = Vec::new();
         for argument in arguments {
             let flag = (argument.to_str()).ok_or_else(|| anyhow!("{argument:?} is not UTF-8"))?;
-            let response_file =
-                (flag.strip_prefix('@')).filter(|_| flag.ends_with(OWN_RESPONSE_FILE));
-            match (flag.strip_prefix(SPILLED), response_file) {
-                (Some(path), _) => {
-                    flags.extend(text::read(path.as_ref())?.lines().map(str::to_owned))
-                }
-                (_, Some(path)) => flags.extend(words::split(&text::read(path.as_ref())?)),
-                _ => flags.push(flag.to_owned()),
+            if let Some(path) = flag.strip_prefix(SPILLED) {
+                flags.extend(text::read(path.as_ref())?.lines().map(str::to_owned));
+            } else if let Some(path) = flag.strip_prefix('@').filter(|it| it.ends_with(INHERITED)) {
+                let inherited = words::split(&text::read(path.as_ref())?).into_iter();
+                flags.extend(inherited.filter(|flag| !(is_strict && adds_warnings(flag))));
+            } else {
+                flags.push(flag.to_owned());
             }
         }
         Ok(Self {

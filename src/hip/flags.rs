@@ -71,6 +71,12 @@ pub fn without_own_headers(flags: &[String]) -> Vec<String> {
     options.concat()
 }
 
+/// Whether a flag turns warnings on.
+pub fn adds_warnings(flag: &str) -> bool {
+    let is_warning = flag.starts_with("-W") && !flag.starts_with("-Wno-") && !flag.contains(',');
+    is_warning || flag == "-pedantic"
+}
+
 /// One option of the C++ compiler, and the ways to give it to clang, best first.
 struct Choice<'a> {
     option: &'a [String],

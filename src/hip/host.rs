@@ -157,25 +157,29 @@ const DEFAULTS: [&str; 4] = [
 /// The older offload driver, where clang still has it. Its relocatable objects register themselves.
 const OLD_DRIVER: &str = "--no-offload-new-driver";
 
-/// Compiles an empty file for both sides. Returns what clang said, if it refuses or ignores a flag.
+/// Compiles an empty file. Returns what clang said, if it refuses or ignores a flag.
 fn complaint(clang: &Clang, flags: &[String]) -> Result<Option<String>> {
-    let strict = [
-        "ignored-optimization-argument",
-        "option-ignored",
-        "invalid-command-line-argument",
-    ];
-    let strict = strict.map(|warning| format!("-Werror={warning}"));
-    let empty = [
-        "-nogpuinc",
-        "-nogpulib",
+    const STRICT: [&str; 4] = [
+        "-Werror=ignored-optimization-argument",
+        "-Werror=invalid-command-line-argument",
+        "-Werror=option-ignored",
         "-fsyntax-only",
-        "-x",
-        "hip",
-        "/dev/null",
     ];
-    let output = clang.ask(flags.iter().chain(&strict).map(String::as_str).chain(empty))?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    Ok((!output.status.success()).then(|| said.trim_end().to_owned()))
+    let flags = || flags.iter().map(String::as_str);
+    let as_hip = flags().chain(["-nogpuinc", "-nogpulib", "-xhip"]);
+    // Behind `-Xarch_host`, clang passes over a flag that it does not know.
+    let as_host_code = flags()
+        .filter(|flag| *flag != "-Xarch_host")
+        .chain(["-xc++"]);
+    for flags in [Vec::from_iter(as_hip), Vec::from_iter(as_host_code)] {
+        let output = clang.ask([&flags, &STRICT[..], &["/dev/null"]].concat())?;
+        if !output.status.success() {
+            return Ok(Some(
+                String::from_utf8_lossy(&output.stderr).trim_end().into(),
+            ));
+        }
+    }
+    Ok(None)
 }
 
 pub fn probe(request: Request, command: &[OsString]) -> Result<()> {

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::driver::{self, Clang, LINKER_WRAPPER};
 use super::relocatable::{self, Relocatable};
 use super::units;
+use crate::gpu::processor;
 use crate::report::with_hint;
 
 #[derive(Deserialize)]
@@ -82,10 +83,7 @@ impl Request {
                 "build it with hip_library and the same flags, or with `--no-offload-new-driver` where the locked clang has that",
             ));
         }
-        let mut processors = self
-            .gfx
-            .iter()
-            .filter_map(|target| target.split(':').next());
+        let mut processors = self.gfx.iter().map(|target| processor(target));
         match processors.find(|processor| !contents.processors.contains(*processor)) {
             None => Ok(()),
             Some(lacking) => Err(with_hint(

@@ -1,12 +1,13 @@
 //! Warns where a HIP library and what it links are for different GPUs, or come from different hubs.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::gpu::Gfx;
+use crate::gpu::{Gfx, processor};
 use crate::report::{self, Problem};
 use crate::text;
 
@@ -15,7 +16,7 @@ use crate::text;
 pub struct Request {
     label: String,
     gfx: Vec<String>,
-    /// Lines of `kernels GFX,GFX LABEL`, `runtime HUB` and `headers HUB`, for all that the library links.
+    /// Lines of `kernels GFX,GFX LABEL`, `runtime HUB` and `headers REPOSITORY`, for all that the library links.
     linked: PathBuf,
     pruned: Option<Pruned>,
     out: PathBuf,
@@ -28,10 +29,6 @@ struct Pruned {
     hub: String,
     gfx: Vec<String>,
     packages: Vec<String>,
-}
-
-fn processor(target: &str) -> &str {
-    target.split(':').next().unwrap_or(target)
 }
 
 /// Whether some GPU runs the code of both targets.
@@ -82,18 +79,23 @@ impl Request {
                 )
             }));
         }
-        let hubs: BTreeSet<&str> = of("runtime ").chain(of("headers ")).collect();
-        if hubs.len() > 1 {
-            problems.push(Problem::new(
-                format!(
-                    "{label} mixes the HIP of {}, and a program can load only one",
-                    text::quoted(hubs)
-                ),
-                "depend only on the hub whose `:hip_toolchain` is registered first",
-            ));
-        }
+        let mixed = |kind| of_hubs(label, of(kind).collect());
+        problems.extend(mixed("runtime ").or_else(|| mixed("headers ")));
         problems
     }
+}
+
+/// What to say of a library or a program that has the HIP of these hubs.
+pub fn of_hubs(subject: &str, hubs: BTreeSet<impl Display>) -> Option<Problem> {
+    (hubs.len() > 1).then(|| {
+        Problem::new(
+            format!(
+                "{subject} mixes the HIP of {}, and a process can use only one",
+                text::quoted(hubs)
+            ),
+            "depend on one hub: the one whose `:hip_toolchain` is registered first",
+        )
+    })
 }
 
 pub fn check(request: Request) -> Result<()> {

@@ -13,6 +13,8 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 
+use crate::gpu::processor;
+
 pub const FATBIN: &str = "__hip_fatbin";
 pub const HANDLE: &str = "__hip_gpubin_handle";
 /// The older offload driver has a section for each GPU, which starts so. The newer has one for all.
@@ -101,13 +103,13 @@ impl Relocatable {
                 .find("-gfx")
                 .filter(|_| name.starts_with(DEVICE_SECTION))
             {
-                processors.extend(name[start + 1..].split(':').next().map(str::to_owned));
+                processors.insert(processor(&name[start + 1..]).to_owned());
             }
         }
         let package = section(object, PACKAGE_SECTION)?;
         let targets = packaged_targets(package.unwrap_or_default());
         for target in targets.context("its device code is in an unknown form")? {
-            processors.extend(target.split(':').next().map(str::to_owned));
+            processors.insert(processor(target).to_owned());
         }
         let is_common_handle =
             |it: &Sym64<LE>| it.is_weak() && symbols.symbol_name(LE, it) == Ok(HANDLE.as_bytes());

@@ -15,6 +15,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::gpu::Gfx;
+use crate::hip::mixture;
 use crate::model::{Lock, Manifest};
 use crate::report::{self, with_hint};
 use crate::sdk;
@@ -145,6 +146,11 @@ pub fn run(request: Request, words: &[OsString]) -> Result<ExitCode> {
     let (own_tree, words) = words.split_first().context("no runfiles are named")?;
     let (chosen_gpus, words) = take_gpus(words)?;
     let runfiles = Runfiles::find(own_tree.as_ref(), words)?;
+    // No rule sees all that a `cc_binary` links.
+    if let Some(problem) = mixture::of_hubs("the program", runfiles.hubs_with_hip(&request.runtime))
+    {
+        report::warn(problem.one_line());
+    }
     let launcher = Launcher {
         request: &request,
         runtime: runfiles.runtime(&request.runtime),

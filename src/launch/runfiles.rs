@@ -1,11 +1,13 @@
 //! Where the launcher's files are, and where the program's are.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::hip::RUNTIME_LIBRARY;
 use crate::runtime::GENERATED_PREFIX;
 
 pub struct Runfiles {
@@ -16,19 +18,14 @@ pub struct Runfiles {
     trees: Vec<PathBuf>,
 }
 
+fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().to_string_lossy().into_owned())
+}
+
 /// Only a runtime of ours has a library that we generate.
 fn is_runtime(folder: &Path) -> bool {
-    let mut files = folder
-        .join("lib")
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten();
-    files.any(|file| {
-        file.file_name()
-            .to_string_lossy()
-            .starts_with(GENERATED_PREFIX)
-    })
+    names_in(&folder.join("lib")).any(|name| name.starts_with(GENERATED_PREFIX))
 }
 
 impl Runfiles {
@@ -77,6 +74,20 @@ impl Runfiles {
         let in_trees = self.trees.iter().map(|tree| tree.join(of_hub));
         let mut places = self.bundle.iter().cloned().chain(in_trees);
         (places.find(|place| place.is_dir())).unwrap_or_else(|| self.own(of_hub))
+    }
+
+    /// The hubs whose HIP the program carries. `of_hub` is the path of one hub's runtime.
+    pub fn hubs_with_hip(&self, of_hub: &Path) -> BTreeSet<String> {
+        let lib: PathBuf = of_hub.iter().skip(1).chain(["lib".as_ref()]).collect();
+        let repositories = self.trees.iter().take(1).flat_map(|tree| names_in(tree));
+        let has_hip = |name: &String| {
+            names_in(&self.trees[0].join(name).join(&lib))
+                .any(|file| file.starts_with(RUNTIME_LIBRARY))
+        };
+        // A canonical name ends in the one that users know.
+        let known_as =
+            |name: String| format!("@{}", name.rsplit(['+', '~']).next().unwrap_or(&name));
+        repositories.filter(has_hip).map(known_as).collect()
     }
 
     /// The folders that hold all that the program was given.

@@ -1,6 +1,6 @@
 """Follows the guides. Each snippet starts with a comment that names its file.
 
-The README and the HIP guide need a real compiler, so tests/hip follows those.
+The README and the guides to HIP and to porting need a real compiler, so tests/hip follows those.
 """
 
 import json
@@ -11,19 +11,11 @@ import subprocess
 import pytest
 
 from support import vendors
-from support.docs import snippet, snippets
+from support.docs import files_of, snippet
 from support.elves import write
 from support.libs import library
 from support.needs import need_namespaces
 from support.project import Project, installed, load
-
-
-def files_of(page):
-    files = {}
-    for text in snippets(page):
-        if name := re.match(r"(?:#|//) (\S+)\n", text):
-            files[name[1]] = files.get(name[1], "") + text
-    return files
 
 
 def write_files(bazel, files):

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from hip.workspace import compiler_folder
 from support import hip
 from support.debs import Executable, Symlink
 from support.docs import snippet
@@ -57,11 +58,6 @@ int main() {
 
 def empty_kernel(name):
     return f'#include <hip/hip_runtime.h>\nextern "C" __global__ void {name}() {{}}\n'
-
-
-def compiler_folder(bazel):
-    (folder,) = [path for path in (bazel.output_base / "external").glob("*__hip_compiler_amd64") if path.is_dir()]
-    return folder
 
 
 def newer_system(bazel):

@@ -31,3 +31,8 @@ def launching(*names):
     """A `main` that launches those kernels."""
     calls = " || ".join(f"Launch_{name}()" for name in names)
     return "".join(f"int Launch_{name}();\n" for name in names) + f"int main() {{ return {calls}; }}\n"
+
+
+def compiler_folder(bazel):
+    (folder,) = [path for path in (bazel.output_base / "external").glob("*__hip_compiler_amd64") if path.is_dir()]
+    return folder

@@ -19,6 +19,15 @@ def snippet(page, containing, replace=None):
     return text
 
 
+def files_of(page):
+    """A page's snippets that start with a comment that names their file."""
+    files = {}
+    for text in snippets(page):
+        if name := re.match(r"(?:#|//) (\S+)\n", text):
+            files[name[1]] = files.get(name[1], "") + text
+    return files
+
+
 def steps(workflow):
     """The scripts of a GitHub workflow's `run` steps."""
     found = re.findall(r"^ +(?:- )?run: (?:\|\n((?: {10,}.*\n)+)|(.*\n))", (ROOT / workflow).read_text(), re.MULTILINE)

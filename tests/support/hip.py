@@ -12,6 +12,7 @@ from pathlib import Path
 
 from support.inputs import debian, debian_sources
 from support.libs import library
+from support.mock import dispatched
 from support.tool import Tool
 
 INSTALL = """
@@ -74,6 +75,11 @@ def lock(bazel, text, tmp_path_factory, *flags):
     bazel.write("accel.toml", text)
     with scan_cache(tmp_path_factory) as cache:
         Tool(cache)("lock", *flags, cwd=bazel.workspace, env={"XDG_CACHE_HOME": str(cache)}, timeout=1500)
+
+
+def dispatches(bazel, target, *flags):
+    """Runs a program on the mock, and returns how often that saw each kernel."""
+    return dispatched(bazel("run", "--run_under=@rocm//:mock_gpu", target, *flags).stderr)
 
 
 def decompressed(bundle):

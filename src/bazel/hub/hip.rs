@@ -71,7 +71,8 @@ fn any_cpu(labels: &Labels, arches: &BTreeSet<&str>) -> Vec<Target> {
         branches.push((labels.cpu(arch), format!(":{name}").into()));
     }
     // On any other CPU, none of them holds.
-    let other = (branches.first()).map(|(_, name)| ("//conditions:default".into(), Value::clone(name)));
+    let other =
+        (branches.first()).map(|(_, name)| ("//conditions:default".into(), Value::clone(name)));
     branches.extend(other);
     let actual = Value::Select(branches.into_iter().collect(), String::new());
     targets.push(Target::native("alias", ANY_CPU).attr("actual", actual));
@@ -147,7 +148,7 @@ pub fn add_toolchain(labels: &Labels, lock: Result<&Lock, &str>, folders: &mut F
     let (has_commands, has_toolchain) = (is_free(COMPILE_COMMANDS), is_free(TOOLCHAIN));
     if has_commands {
         let launcher = labels.rule(
-            "launchers.bzl",
+            "hip_commands.bzl",
             "compile_commands_launcher",
             COMPILE_COMMANDS,
         );
