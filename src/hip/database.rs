@@ -85,7 +85,9 @@ fn build(
     let names_targets = (arguments.iter()).any(|word| is_label(&word.to_string_lossy()));
     let mut bazel = Command::new("bazel");
     bazel
-        .current_dir(std::env::var_os("BUILD_WORKING_DIRECTORY").map_or(workspace.into(), PathBuf::from))
+        .current_dir(
+            std::env::var_os("BUILD_WORKING_DIRECTORY").map_or(workspace.into(), PathBuf::from),
+        )
         .args(["build", "--norun_validations", "--show_result=0"])
         .arg(format!("--aspects={}", request.aspect))
         .arg(format!("--output_groups={}", request.output_group))

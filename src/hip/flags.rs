@@ -42,8 +42,9 @@ const FOR_THAT_COMPILER: &[&str] = &[
 const HOST_ONLY: &[&str] = &[
     "-D_FORTIFY_SOURCE", "-U_FORTIFY_SOURCE", "-Wa,", "-Wp,-D_FORTIFY_SOURCE", "-fasynchronous-unwind-tables",
     "-fcf-protection", "-fdata-sections", "-ffunction-sections", "-finstrument-functions",
-    "-fno-omit-frame-pointer", "-fno-sanitize", "-fno-stack-", "-fomit-frame-pointer", "-fsanitize", "-fstack-",
-    "-ftls-model", "-ftrapv", "-funwind-tables", "-fvisibility", "-fxray", "-m", "-pg",
+    "-fno-omit-frame-pointer", "-fno-sanitize", "-fno-stack-", "-fomit-frame-pointer", "-fsanitize",
+    "-fsplit-stack", "-fstack-", "-ftls-model", "-ftrapv", "-funwind-tables", "-fvisibility", "-fxray",
+    "-fzero-call-used-regs", "-m", "-pg",
 ];
 
 /// HIP 7's headers and rocPRIM need C++17, and Bazel 7's own toolchain asks for C++14.
@@ -128,6 +129,8 @@ pub struct Inherited {
     pub flags: Vec<String>,
     /// The options that clang cannot honour.
     pub refused: Vec<String>,
+    /// Those that it honours for host code, and cannot for a GPU.
+    pub refused_for_gpus: Vec<String>,
 }
 
 /// Translates the C++ compiler's flags. `is_searched` knows its search path, and `accepts` asks clang.
@@ -152,7 +155,7 @@ pub fn inherit(
         is_sure,
     } in choices
     {
-        for form in forms {
+        for (rank, form) in forms.into_iter().enumerate() {
             if !is_sure && !takes_all {
                 let tried = [&accepted[..], &form].concat();
                 if !accepts(&tried)? {
@@ -161,6 +164,7 @@ pub fn inherit(
                 accepted = tried;
             }
             inherited.flags.extend(form);
+            (inherited.refused_for_gpus).extend((rank > 0).then(|| option.join(" ")));
             continue 'options;
         }
         inherited.refused.push(option.join(" "));
@@ -189,5 +193,6 @@ mod tests {
             -isystem mine -include x.h";
         assert_eq!(found.flags, words(taken));
         assert_eq!(found.refused, ["-fgcc-only", "--coverage"]);
+        assert_eq!(found.refused_for_gpus, ["-fhost-only"]);
     }
 }

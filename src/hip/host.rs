@@ -159,20 +159,28 @@ const OLD_DRIVER: &str = "--no-offload-new-driver";
 
 /// Compiles an empty file. Returns what clang said, if it refuses or ignores a flag.
 fn complaint(clang: &Clang, flags: &[String]) -> Result<Option<String>> {
-    const STRICT: [&str; 4] = [
+    const STRICT: [&str; 3] = [
         "-Werror=ignored-optimization-argument",
         "-Werror=invalid-command-line-argument",
         "-Werror=option-ignored",
-        "-fsyntax-only",
     ];
-    let flags = || flags.iter().map(String::as_str);
-    let as_hip = flags().chain(["-nogpuinc", "-nogpulib", "-xhip"]);
-    // Behind `-Xarch_host`, clang passes over a flag that it does not know.
-    let as_host_code = flags()
-        .filter(|flag| *flag != "-Xarch_host")
-        .chain(["-xc++"]);
-    for flags in [Vec::from_iter(as_hip), Vec::from_iter(as_host_code)] {
-        let output = clang.ask([&flags, &STRICT[..], &["/dev/null"]].concat())?;
+    #[rustfmt::skip]
+    const RUNS: [&[&str]; 3] = [
+        &["-xhip", "-nogpuinc", "-nogpulib", "--cuda-host-only", "-fsyntax-only"],
+        // Some flags fail only where device code meets the device libraries.
+        &["-xhip", "-nogpuinc", "--cuda-device-only", "--no-gpu-bundle-output", "-S", "-o-"],
+        &["-xc++", "-fsyntax-only"],
+    ];
+    for run in RUNS {
+        // Behind `-Xarch_host`, clang passes over a flag that it does not know.
+        let is_kept = |flag: &&str| run[0] == "-xhip" || *flag != "-Xarch_host";
+        let flags = flags.iter().map(String::as_str).filter(is_kept);
+        let output = clang.ask(
+            flags
+                .chain(STRICT)
+                .chain(run.iter().copied())
+                .chain(["/dev/null"]),
+        )?;
         if !output.status.success() {
             return Ok(Some(
                 String::from_utf8_lossy(&output.stderr).trim_end().into(),
@@ -180,6 +188,19 @@ fn complaint(clang: &Clang, flags: &[String]) -> Result<Option<String>> {
         }
     }
     Ok(None)
+}
+
+fn warn_of(code: &str, refused: Vec<String>) {
+    if !refused.is_empty() {
+        let problem = Problem::new(
+            format!(
+                "the HIP compiler cannot honour {} for {code}",
+                text::quoted(refused)
+            ),
+            "if that changes the ABI or the CPU, give clang's own flag with --@rules_accel//bazel:hip_copts",
+        );
+        report::warn(problem.one_line());
+    }
 }
 
 pub fn probe(request: Request, command: &[OsString]) -> Result<()> {
@@ -205,8 +226,10 @@ pub fn probe(request: Request, command: &[OsString]) -> Result<()> {
         toolchain.push(OLD_DRIVER.to_owned());
     } else if let Some(said) = complaint(&clang, &[])? {
         return Err(with_hint(
-            format!("the HIP compiler cannot compile for the C++ toolchain's target:\n{said}"),
-            "build for Linux on x86-64 or arm64",
+            format!(
+                "the HIP compiler cannot compile an empty file for the C++ toolchain's target:\n{said}"
+            ),
+            "build for Linux on x86-64 or arm64; a toolchain of your own must also name its device libraries in `flags`",
         ));
     }
 
@@ -228,17 +251,12 @@ pub fn probe(request: Request, command: &[OsString]) -> Result<()> {
         // An unoptimised kernel is many times slower, and can outgrow the GPU's stack.
         user.extend(["-Xarch_device", "-O3"].map(str::to_owned));
     }
-    let refused = [of_toolchain.refused, of_user.refused].concat();
-    if !refused.is_empty() {
-        let problem = Problem::new(
-            format!(
-                "HIP sources are compiled without {}, which the HIP compiler cannot honour",
-                text::quoted(refused)
-            ),
-            "if that changes the ABI or the CPU, give clang's own flag with --@rules_accel//bazel:hip_copts",
-        );
-        report::warn(problem.one_line());
-    }
+    warn_of(
+        "HIP sources",
+        [of_toolchain.refused, of_user.refused].concat(),
+    );
+    let for_gpus = [of_toolchain.refused_for_gpus, of_user.refused_for_gpus];
+    warn_of("device code", for_gpus.concat());
     file::write_output(&request.toolchain.out, words::join(&toolchain))?;
     file::write_output(&request.user.out, words::join(&user))?;
     file::write_output(&request.out, serde_json::to_vec(&host)?)

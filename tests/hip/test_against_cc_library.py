@@ -169,8 +169,9 @@ def test_every_mode_and_further_flags(workspace):
 @slow
 def test_flags_that_clang_cannot_honour_are_named(workspace):
     write(workspace, 'hip_library(name = "a", srcs = ["a.hip"], copts = ["--save-temps"])', a_hip=kernel("a"))
-    said = workspace("build", "//:a", "--copt=-fabi-version=11", "--copt=-mhle", "--copt=-mavx", "--copt=-flto").stderr
-    assert "compiled without `-fabi-version=11`, `-mhle`, which" in said
+    said = workspace("build", "//:a", *cxxopts(["-fabi-version=11", "-mhle", "-mavx", "-flto", "-fshort-wchar"])).stderr
+    assert "cannot honour `-fabi-version=11`, `-mhle` for HIP sources" in said
+    assert "cannot honour `-fshort-wchar` for device code" in said
 
 
 @slow

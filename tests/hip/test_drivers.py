@@ -66,16 +66,17 @@ def lock_with_clang(bazel, version, tmp_path_factory):
 
 
 def programs_started(bazel, targets, flags, trace):
-    """Builds the targets afresh, and then repeats the compiler's actions under strace."""
-    flags = [*flags, "--@rules_accel//bazel:hip_copts=-DTRACED"]
-    bazel("build", *targets, *flags, "--materialize_param_files", "--spawn_strategy=local")
+    """Repeats the compiler's actions under strace."""
+    bazel("build", *targets, *flags)
     query = f'outputs(".*\\.(o|co|host|gfx942)", mnemonic("Hip.*", {" + ".join(targets)}))'
     strace = ["/usr/bin/strace", "-f", "-A", "-o", trace, "-e", "trace=execve", "-e", "status=successful"]
     execroot = bazel.output_base / "execroot/_main"
     subprocess.run(["chmod", "-R", "u+w", bazel.workspace / "bazel-bin/"], check=True)
     for action in json.loads(bazel("aquery", query, "--output=jsonproto", *flags).stdout)["actions"]:
         env = {pair["key"]: pair["value"] for pair in action.get("environmentVariables", [])}
-        subprocess.run([*strace, *action["arguments"]], cwd=execroot, env=env, check=True)
+        tool, command, request, *rest = action["arguments"]
+        trace.with_name("request").write_text(request)
+        subprocess.run([*strace, tool, command, trace.with_name("request"), *rest], cwd=execroot, env=env, check=True)
     return set(re.findall(r'execve\("([^"]+)"', trace.read_text()))
 
 

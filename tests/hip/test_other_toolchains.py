@@ -43,7 +43,8 @@ cc_toolchain_config(
 )
 cc_toolchain(
     name = "cc", toolchain_config = ":config", module_map = "system.modulemap",
-    **{kind + "_files": ":all" for kind in ["all", "ar", "compiler", "dwp", "linker", "objcopy", "strip"]}
+    all_files = ":all", compiler_files = ":all", dwp_files = ":all", linker_files = ":all", objcopy_files = ":all",
+    strip_files = ":all",
 )
 toolchain(name = "toolchain", toolchain = ":cc", toolchain_type = "@bazel_tools//tools/cpp:toolchain_type")
 exports_files(["usr/lib/llvm-15/bin/clang"])
@@ -105,7 +106,7 @@ def test_every_macro_agrees_where_both_rules_have_one_clang(hermetic, llvm):
     twins.write_reporter(hermetic, macros - set(NOT_SHARED))
     for flags in [[], ["-c", "opt", *(f"--cxxopt={flag}" for flag in cpu)]]:
         seen = twins.agreed(hermetic, ["report"], *flags)["report"]
-        assert len(seen) > 350 and "_LIBCPP_VERSION=15007" in seen and "sizeof(std::string)=24" in seen
+        assert len(seen) > 350 and not any("GLIBCXX" in line for line in seen) and "sizeof(std::string)=24" in seen
 
 
 LAYERED = """
@@ -126,10 +127,10 @@ def test_a_kernel_uses_only_that_toolchains_headers_and_passes_layering_check(he
     assert hip.dispatches(hermetic, "//:main") == {(GFX[0], "a"): 1}
     hermetic("build", "//:runtime", "//:headers")
     assert "does not depend on a module exporting" in hermetic.fails("build", "//:indirect")
-    said = hermetic("build", "//:a", "--@rules_accel//bazel:hip_copts=-H").stderr
-    included = {line.lstrip(". ") for line in said.splitlines() if line.startswith(".")}
-    assert any(path.endswith("c++/v1/cmath") for path in included)
-    assert [path for path in included if path.startswith("/")] == []
+    said = hermetic("build", "//:a", "--@rules_accel//bazel:hip_copts=-v").stderr
+    searched = said.split("<...> search starts here:")[1].split("End of search list")[0].split()
+    assert any(folder.endswith("include/c++/v1") for folder in searched)
+    assert [folder for folder in searched if folder.startswith("/")] == []
 
 
 OWN = """
