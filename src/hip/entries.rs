@@ -27,14 +27,13 @@ pub fn registrar(clang: &Clang, host: &Path, package: &Path, id: &str) -> Result
         fs_err::write(&source, "")?;
     } else {
         fs_err::write(&source, include_str!("register.c"))?;
-        driver::run(
-            (clang.helper("llvm-objcopy")?)
-                .arg(format!("--rename-section={ENTRIES_SECTION}={own_section}"))
-                .arg(format!(
-                    "--add-symbol={symbol}={own_section}:0,global,hidden"
-                ))
-                .arg(host),
-        )?;
+        // Versions of objcopy differ in which of these they do first.
+        for edit in [
+            format!("--rename-section={ENTRIES_SECTION}={own_section}"),
+            format!("--add-symbol={symbol}={own_section}:0,global,hidden"),
+        ] {
+            driver::run(clang.helper("llvm-objcopy")?.arg(edit).arg(host))?;
+        }
     }
     let has_variables = entries.iter().any(|entry| entry[SIZE_FIELD] != [0; 8]);
     driver::run(

@@ -63,6 +63,8 @@ fn packaged_targets(mut rest: &[u8]) -> Option<Vec<&str>> {
         let (images, pair_size) = match binary.get(4)? {
             1 => (1, 16),
             2 => (number(24)?, 24),
+            // This one may be compressed, and then gives its real size here.
+            3 if number(32)? == 0 => (number(24)?, 24),
             _ => return None,
         };
         for image in (number(16)?..binary.len()).step_by(40).take(images) {
