@@ -61,6 +61,8 @@ class Contender:
     has_memory: bool = True
     # A further result, such as a size, to print after the row's work.
     remark: str = ""
+    # Ends what all its runs share, such as a server.
+    finish: Callable[[], object] = lambda: None
     seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
 
@@ -98,6 +100,14 @@ class Row:
 
     def measure(self, scratch: Path, repetitions: int, patience: float) -> list[Contender]:
         everyone = self.contenders(scratch)
+        try:
+            self.repeat(everyone, scratch, repetitions, patience)
+        finally:
+            for contender in everyone:
+                contender.finish()
+        return everyone
+
+    def repeat(self, everyone: list[Contender], scratch: Path, repetitions: int, patience: float) -> None:
         outcomes = {}
         for repetition in range(1 if self.runs_once else repetitions):
             for contender in everyone:
@@ -107,7 +117,6 @@ class Row:
                 if contender.outcome and not repetition:
                     outcomes[contender.name] = outcome
             ensure_agreement(outcomes)
-        return everyone
 
 
 def ensure_agreement(outcomes: dict[str, object]) -> None:

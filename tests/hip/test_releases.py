@@ -1,12 +1,13 @@
 """Compilers that are newer than this machine's glibc, and AMD's layouts. These fetch much, so only a full run has them."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
 
 from hip.workspace import compiler_folder
-from support import hip
+from support import hip, hipcc
 from support.debs import Executable, Symlink
 from support.docs import snippet
 from support.full_run import slow
@@ -117,6 +118,22 @@ def test_objects_are_the_same_in_another_checkout_and_on_a_remote_executor(
         objects.append({path.name: path.read_bytes() for path in made})
     assert sorted(objects[0]) == ["device-link.o", "math.hip.rdc.o", "plain.hip.o"]
     assert [name for name in objects[0] if not objects[0][name] == objects[1][name] == objects[2][name]] == []
+
+
+def test_device_code_is_hipccs(bazel8, tmp_path_factory, tmp_path):
+    gfx = ["gfx1100", "gfx942"]
+    hip.lock(bazel8, hip.manifest("experimental", gfx, hipcc.PACKAGES), tmp_path_factory)
+    bazel8.module(hip.INSTALL + hip.REGISTER)
+    bazel8.write("BUILD.bazel", hip.LOADS + 'hip_library(name = "scan", srcs = ["scan.hip"])')
+    bazel8.write("scan.hip", hipcc.SOURCE)
+    (ours,) = bazel8.files("//:scan", "-c", "opt", "--output_groups=compilation_outputs")
+
+    hipcc.unpack(tmp_path / "root")
+    (tmp_path / "scan.hip").write_text(hipcc.SOURCE)
+    subprocess.run(hipcc.command(tmp_path / "root", gfx), cwd=tmp_path, check=True)
+    theirs = hipcc.machine_code(tmp_path / "scan.hip.o")
+    assert hipcc.machine_code(ours) == theirs and len(set(theirs.values())) == 2
+    shutil.rmtree(tmp_path)
 
 
 def as_amd_packs_it(tree, prefix, bitcode):
