@@ -11,7 +11,7 @@ from support import hip, hipcc
 
 GFX = ["gfx942", "gfx90a", "gfx1100", "gfx1201", "gfx1030"]
 BUILD = hip.LOADS + 'hip_library(name = "scan", srcs = ["scan.hip"], gfx = {})'
-PARALLEL_CLANG = "clang-22 -x hip --offload-new-driver --offload-jobs=2".split()
+PARALLEL_CLANG = ["clang-22", "-x", "hip", "--offload-new-driver", "--offload-jobs=2"]
 
 
 def ours(scratch: Path, built: list[str], wanted: list[str]) -> Contender:

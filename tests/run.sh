@@ -33,7 +33,8 @@ step "Linters"
 cargo fmt --check
 tracked '*.bzl' '*.bazel' | xargs -0 "$tools/buildifier" -mode=check -lint=warn
 tracked '*.sh' .ci/run | xargs -0 "$tools/shellcheck" -x
-tracked 'native/*.[ch]' | xargs -0 "$bin/clang-format" --dry-run --Werror
+tracked '*.c' 'native/*.h' ':!examples' | xargs -0 "$bin/clang-format" --dry-run --Werror
+gcc -Wall -Werror -fsyntax-only -DCOUNT=1 -DHAS_VARIABLES=1 src/hip/register.c
 "$bin/ruff" check --no-cache
 "$bin/ruff" format --no-cache --check
 tracked '*.py' ':!tests' | xargs -0 "$bin/mypy" --strict --cache-dir "$CACHE/mypy" tests/setup/*.py

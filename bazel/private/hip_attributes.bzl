@@ -41,7 +41,16 @@ def sort_srcs(ctx):
     return found
 
 def expand(ctx, attribute, split = True):
-    """Expands `$(location)` and Make variables in an attribute, and splits its words as a shell does."""
+    """Expands `$(location)` and Make variables in a list attribute.
+
+    Args:
+        ctx: The context of a HIP rule.
+        attribute: The attribute's name.
+        split: Whether to split each value into words, as a shell does.
+
+    Returns:
+        The words.
+    """
     named = ["additional_compiler_inputs", "additional_linker_inputs", "data"]
     targets = {target.label: target for name in named for target in getattr(ctx.attr, name, [])}.values()
     values = [ctx.expand_make_variables(attribute, ctx.expand_location(value, targets), {}) for value in getattr(ctx.attr, attribute)]

@@ -46,8 +46,7 @@ impl Parts<'_> {
         let mut command = clang.helper(&job.program)?;
         let is_file = |word: &&String| word.starts_with("-input") || word.starts_with("-output");
         command.args(job.arguments.iter().filter(|word| !is_file(word)));
-        let targets = (job.arguments.iter()).filter_map(|word| word.strip_prefix("-targets="));
-        for target in targets.flat_map(|list| list.split(',')) {
+        for target in job.bundle_entries() {
             let input = if target.starts_with("host-") {
                 host
             } else {

@@ -31,6 +31,14 @@ pub struct Job {
     pub arguments: Vec<String>,
 }
 
+impl Job {
+    /// The entries that a job of the bundler names, such as `host-x86_64-pc-linux-gnu`.
+    pub fn bundle_entries(&self) -> impl Iterator<Item = &str> {
+        let lists = (self.arguments.iter()).filter_map(|word| word.strip_prefix("-targets="));
+        lists.flat_map(|list| list.split(','))
+    }
+}
+
 pub struct Clang {
     pub program: PathBuf,
     pub flags: Vec<String>,

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use object::read::archive::ArchiveFile;
 use serde::Deserialize;
 
-use super::driver::{self, Clang, LINKER_WRAPPER};
-use super::relocatable::{self, Relocatable};
+use super::driver::{self, Clang, Job, LINKER_WRAPPER};
+use super::relocatable::{self, BUNDLE_SECTION, Relocatable};
 use super::units;
 use crate::gpu::processor;
 use crate::report::with_hint;
@@ -38,6 +38,18 @@ struct Object<'a> {
     path: PathBuf,
     owner: &'a str,
     contents: Relocatable,
+}
+
+impl Object<'_> {
+    /// The bundler refuses an object whose compiler spelt the host's triple in another way.
+    fn name_host(&self, clang: &Clang, entry: &str) -> Result<()> {
+        let differs = |own: &&String| own.trim_end_matches('-') != entry.trim_end_matches('-');
+        let Some(own) = self.contents.host_entry.as_ref().filter(differs) else {
+            return Ok(());
+        };
+        let edit = format!("--rename-section={BUNDLE_SECTION}{own}={BUNDLE_SECTION}{entry}");
+        driver::run(clang.helper("llvm-objcopy")?.arg(edit).arg(&self.path))
+    }
 }
 
 impl Input {
@@ -104,17 +116,20 @@ impl Request {
             .into_iter()
             .chain(objects.iter().map(|object| object.path.as_path()));
         arguments.extend(files.map(|path| path.display().to_string()));
-        let wrapper =
-            (clang.plan(&arguments)?.into_iter()).find(|job| job.program == LINKER_WRAPPER);
+        let jobs = clang.plan(&arguments)?;
+        let wrapper = jobs.iter().find(|job| job.program == LINKER_WRAPPER);
+        let host_entry =
+            (jobs.iter().flat_map(Job::bundle_entries)).find(|it| it.starts_with("host-"));
         for object in objects {
             self.review(object, wrapper.is_some())?;
+            host_entry.map_or(Ok(()), |entry| object.name_host(clang, entry))?;
         }
         match wrapper {
             Some(job) => driver::run(
                 clang
                     .helper(&job.program)?
                     .arg("--emit-fatbin-only")
-                    .args(job.arguments),
+                    .args(&job.arguments),
             ),
             None => driver::run(clang.command()?.arg("--cuda-device-only").args(arguments)),
         }

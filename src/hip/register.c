@@ -1,34 +1,35 @@
 // Registers one relocatable object's kernels and variables with HIP. clang's newer offload driver only lists them, for
 // the link of a whole program, which here is the C++ toolchain's.
 //
-// src/hip/entries.rs defines ENTRIES, COUNT, FATBIN, HANDLE and HAS_VARIABLES. The device link defines those two symbols.
+// src/hip/entries.rs defines ENTRIES, COUNT, FATBIN, HANDLE and HAS_VARIABLES. The device link defines those two
+// symbols.
 
 // LLVM's offloading entry, version 1.
 struct Entry {
   unsigned long reserved;
   unsigned short version, language;
   unsigned flags;
-  void *address;
-  char *name;
+  void* address;
+  char* name;
   unsigned long size, data;
-  void *pointer;
+  void* pointer;
 };
 enum { VARIABLE, MANAGED, SURFACE, TEXTURE, KIND = 7, EXTERN = 8, CONSTANT = 16, NORMALIZED = 32 };
 
 #pragma GCC visibility push(hidden)
 extern struct Entry ENTRIES[];
 extern const char FATBIN[];
-extern void *HANDLE;
+extern void* HANDLE;
 #pragma GCC visibility pop
 
 int atexit(void (*)(void));
-void *__hipRegisterFatBinary(const void *);
-void __hipUnregisterFatBinary(void *);
-void __hipRegisterFunction(void *, void *, char *, char *, int, void *, void *, void *, void *, void *);
-void __hipRegisterVar(void *, void *, char *, char *, int, unsigned long, int, int);
-void __hipRegisterManagedVar(void *, void *, void *, char *, unsigned long, unsigned);
-void __hipRegisterSurface(void *, void *, char *, char *, int, int);
-void __hipRegisterTexture(void *, void *, char *, char *, int, int, int);
+void* __hipRegisterFatBinary(const void*);
+void __hipUnregisterFatBinary(void*);
+void __hipRegisterFunction(void*, void*, char*, char*, int, void*, void*, void*, void*, void*);
+void __hipRegisterVar(void*, void*, char*, char*, int, unsigned long, int, int);
+void __hipRegisterManagedVar(void*, void*, void*, char*, unsigned long, unsigned);
+void __hipRegisterSurface(void*, void*, char*, char*, int, int);
+void __hipRegisterTexture(void*, void*, char*, char*, int, int, int);
 
 __attribute__((section(".hipFatBinSegment"))) static const struct {
   int magic, version;
@@ -42,7 +43,7 @@ static void leave(void) {
 
 // The device link tells from an object's imports whether it has variables.
 #if HAS_VARIABLES
-static void add_variable(struct Entry *it) {
+static void add_variable(struct Entry* it) {
   int is_extern = (it->flags & EXTERN) != 0;
   switch (it->flags & KIND) {
     case VARIABLE:
@@ -63,7 +64,7 @@ static void add_variable(struct Entry *it) {
 // This comes before the object's own constructors, which may launch a kernel.
 __attribute__((constructor(101))) static void enter(void) {
   if (!HANDLE) HANDLE = __hipRegisterFatBinary(&wrapper);
-  for (struct Entry *it = ENTRIES; it < ENTRIES + COUNT; it++) {
+  for (struct Entry* it = ENTRIES; it < ENTRIES + COUNT; it++) {
     if (!it->size) __hipRegisterFunction(HANDLE, it->address, it->name, it->name, -1, 0, 0, 0, 0, 0);
 #if HAS_VARIABLES
     if (it->size) add_variable(it);

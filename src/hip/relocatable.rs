@@ -17,8 +17,8 @@ use crate::gpu::processor;
 
 pub const FATBIN: &str = "__hip_fatbin";
 pub const HANDLE: &str = "__hip_gpubin_handle";
-/// The older offload driver has a section for each GPU, which starts so. The newer has one for all.
-const DEVICE_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__hip";
+/// The older offload driver has a section for the host and for each GPU, which starts so. The newer has one for all.
+pub const BUNDLE_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__";
 const PACKAGE_SECTION: &str = ".llvm.offloading";
 /// Where the newer driver lists the kernels and variables to register.
 pub const ENTRIES_SECTION: &str = "llvm_offload_entries";
@@ -84,6 +84,8 @@ fn packaged_targets(mut rest: &[u8]) -> Option<Vec<&str>> {
 pub struct Relocatable {
     /// The processors that it has device code for.
     pub processors: BTreeSet<String>,
+    /// How the older driver names the host among them: `host-` and a triple.
+    pub host_entry: Option<String>,
     /// Whether that code is in the newer driver's form.
     pub is_packaged: bool,
     /// Whether it leaves its registration to the newer driver's link of a whole program.
@@ -98,14 +100,14 @@ pub struct Relocatable {
 impl Relocatable {
     pub fn read(object: &[u8]) -> Result<Self> {
         let (sections, symbols) = tables(object)?;
-        let mut processors = BTreeSet::new();
+        let (mut processors, mut host_entry) = (BTreeSet::new(), None);
         for section in sections.iter() {
             let name = String::from_utf8_lossy(sections.section_name(LE, section)?);
-            if let Some(start) = name
-                .find("-gfx")
-                .filter(|_| name.starts_with(DEVICE_SECTION))
-            {
-                processors.insert(processor(&name[start + 1..]).to_owned());
+            let entry = name.strip_prefix(BUNDLE_SECTION).unwrap_or_default();
+            if entry.starts_with("host-") {
+                host_entry = Some(entry.to_owned());
+            } else if let Some(start) = entry.find("-gfx").filter(|_| entry.starts_with("hip")) {
+                processors.insert(processor(&entry[start + 1..]).to_owned());
             }
         }
         let package = section(object, PACKAGE_SECTION)?;
@@ -123,6 +125,7 @@ impl Relocatable {
         imports.retain(|name| name.starts_with(FATBIN) || name.starts_with(HANDLE));
         Ok(Self {
             processors,
+            host_entry,
             is_packaged: package.is_some(),
             has_entries: sections
                 .section_by_name(LE, ENTRIES_SECTION.as_bytes())

@@ -91,7 +91,9 @@ def test_every_attribute_and_kind_of_file(workspace):
     far = 'bazel_dep(name = "far")\nlocal_path_override(module_name = "far", path = "far")\n'
     workspace.module(hip.INSTALL + hip.REGISTER + far)
     workspace.write(".bazelignore", "far")
-    workspace.write("far/MODULE.bazel", 'module(name = "far")\nbazel_dep(name = "rules_accel")\nbazel_dep(name = "rules_cc")')
+    workspace.write(
+        "far/MODULE.bazel", 'module(name = "far")\nbazel_dep(name = "rules_accel")\nbazel_dep(name = "rules_cc")'
+    )
     far = 'library(name = "far", srcs = ["far.cxx"], hdrs = ["i/far.h"], includes = ["i"], visibility = ["//visibility:public"])'
     far = {"BUILD.bazel": far, "i/far.h": "int Far();", "far.cxx": '#include "SIDE/i/far.h"\nint Far() { return 8; }'}
     twins.write(workspace, far, "far")
@@ -119,7 +121,9 @@ OTHERS = [
     ["-mbmi2", "-maes", "-mpopcnt", "-fshort-wchar", "-ffast-math", "-D_GLIBCXX_DEBUG", "-pthread", "-fcf-protection"],
 ]
 # Two compilers spell these differently, or only one has them.
-SPELLING = r"__(GCC|GNUC|GXX_(?!RTTI)|cpp_(?!rtti|exceptions)|tune_|k8|skylake|corei7|BIGGEST|FLT|DEC|BFLT|CHAR8|WCHAR|WINT).*"
+SPELLING = (
+    r"__(GCC|GNUC|GXX_(?!RTTI)|cpp_(?!rtti|exceptions)|tune_|k8|skylake|corei7|BIGGEST|FLT|DEC|BFLT|CHAR8|WCHAR|WINT).*"
+)
 SPELLING += r"|__(NO_MATH_ERRNO|NO_SIGNED_ZEROS|NO_TRAPPING_MATH|ASSOCIATIVE_MATH|RECIPROCAL_MATH|HLE|SGX|ABM|MWAIT)__"
 SPELLING += r"|__(FP_FAST_FMA|STDC_IEC|SSP_STRONG).*"
 
@@ -162,7 +166,9 @@ def test_every_mode_and_further_flags(workspace):
     twins.write_reporter(workspace, watched_macros(), 'features = ["-default_compile_flags", "opt"]')
     report(workspace, "-c", "dbg")
     if workspace.major >= 8:
-        twins.write_reporter(workspace, watched_macros(), 'copts = ["-DFEATURE=1"], cxxopts = ["-UFEATURE -DFEATURE=2"]')
+        twins.write_reporter(
+            workspace, watched_macros(), 'copts = ["-DFEATURE=1"], cxxopts = ["-UFEATURE -DFEATURE=2"]'
+        )
         assert "FEATURE=2" in report(workspace)
 
 
@@ -192,7 +198,11 @@ def test_sanitizers_watch_host_code(workspace):
     build = 'library(name = "a", srcs = ["a.cc"])\ncc_binary(name = "main", srcs = ["main.cc"], deps = [":a"])'
     twins.write(workspace, {"BUILD.bazel": build, "a.cc": source, "main.cc": "int Read(int); int main() { Read(2); }"})
     for sanitizer, finding in [("address", "heap-buffer-overflow"), ("undefined", "shift exponent 40")]:
-        flags = [f"--copt=-fsanitize={sanitizer}", f"--linkopt=-fsanitize={sanitizer}", "--copt=-fno-sanitize-recover=all"]
+        flags = [
+            f"--copt=-fsanitize={sanitizer}",
+            f"--linkopt=-fsanitize={sanitizer}",
+            "--copt=-fno-sanitize-recover=all",
+        ]
         _, found = twins.outputs(workspace, ["main"], *flags, status=1)
         assert all(finding in "\n".join(side["main"]) for side in found.values()), found
 
@@ -241,5 +251,10 @@ def test_kernels_in_a_program_and_in_its_shared_library(workspace):
 
 @slow
 def test_a_file_that_only_cc_library_takes_is_refused(workspace):
-    write(workspace, 'filegroup(name = "all", srcs = ["a.hip", "b.c"])\nhip_library(name = "a", srcs = [":all"])', a_hip="", b_c="")
+    write(
+        workspace,
+        'filegroup(name = "all", srcs = ["a.hip", "b.c"])\nhip_library(name = "a", srcs = [":all"])',
+        a_hip="",
+        b_c="",
+    )
     assert "has b.c, which is neither HIP, C++ nor a header" in workspace.fails("build", "//:a")

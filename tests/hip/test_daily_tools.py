@@ -144,7 +144,9 @@ def test_the_porting_guides_python_module(workspace):
     # rules_python would download an interpreter for its headers.
     files["BUILD.bazel"] = files["BUILD.bazel"].replace("@rules_python//python/cc:current_py_cc_headers", "//python")
     shutil.copytree(sysconfig.get_path("include"), workspace.workspace / "python/include")
-    headers = 'name = "python", hdrs = glob(["include/**"]), includes = ["include"], visibility = ["//visibility:public"]'
+    headers = (
+        'name = "python", hdrs = glob(["include/**"]), includes = ["include"], visibility = ["//visibility:public"]'
+    )
     for name, text in (files | {"python/BUILD.bazel": f"{hip.LOADS}cc_library({headers})"}).items():
         workspace.write(name, text)
     said = workspace(*snippet("guides/porting.md", "bazel test").split()[1:], "--test_output=all").stdout

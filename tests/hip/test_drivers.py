@@ -39,7 +39,9 @@ int Launch_solve() {
   return hipGetLastError() || hipDeviceSynchronize();
 }
 """
-MATH = hip.MATH + "size_t SizeOfBias() { size_t size = 0; return hipGetSymbolSize(&size, HIP_SYMBOL(bias)) ? 0 : size; }"
+MATH = (
+    hip.MATH + "size_t SizeOfBias() { size_t size = 0; return hipGetSymbolSize(&size, HIP_SYMBOL(bias)) ? 0 : size; }"
+)
 LOADER = """#include <hip/hip_runtime_api.h>
 int Launch_loaded() {
   hipModule_t module;
@@ -58,7 +60,9 @@ def lock_with_clang(bazel, version, tmp_path_factory):
     compiler = [f"{name}-{version}" for name in ["clang", "clang-tools", "lld", "llvm"]]
     debian("experimental", *compiler)
     manifest = hip.manifest("experimental", GFX)
-    (bitcode,) = {deb.name.split("_")[0] for deb in debian("experimental", "hipcc")[1] if "rocm-device-libs" in deb.name}
+    (bitcode,) = {
+        deb.name.split("_")[0] for deb in debian("experimental", "hipcc")[1] if "rocm-device-libs" in deb.name
+    }
     own = AptRepository(tmp_path_factory.getbasetemp() / f"clang-{version}")
     own.add("hipcc", "99", depends=", ".join([*compiler, bitcode, "libamdhip64-dev"])).publish()
     hip.lock(bazel, manifest + own.source() + "priority = 700\n", tmp_path_factory)
@@ -84,7 +88,11 @@ def programs_started(bazel, targets, flags, trace):
 def test_plain_sources_rdc_and_code_objects_dispatch(bazel8, tmp_path_factory, tmp_path, version, flags, is_new):
     bazel, names = bazel8, ["plain", "solve", "unrelated", "loaded"]
     lock_with_clang(bazel, version, tmp_path_factory)
-    files = {"plain_hip": kernel("plain"), "unrelated_hip": kernel("unrelated"), "no_kernel_hip": "static int idle = 1;"}
+    files = {
+        "plain_hip": kernel("plain"),
+        "unrelated_hip": kernel("unrelated"),
+        "no_kernel_hip": "static int idle = 1;",
+    }
     files |= {"math_hip": MATH, "solver_hip": SOLVER, "loaded_hip": hip.user_of_math("loaded"), "loader_cc": LOADER}
     write(bazel, BUILD, main_cc=launching(*names), **files)
     flags = [*flags, "--copt=-Wno-unused-variable"]
@@ -93,11 +101,15 @@ def test_plain_sources_rdc_and_code_objects_dispatch(bazel8, tmp_path_factory, t
     for gpu in GFX:
         report = bazel("run", f"--run_under=@rocm//:mock_gpu --gfx {gpu} --", "//:main", *flags).stderr
         assert dispatched(report) == {(gpu, name): 1 for name in names}
-    assert f"clang version {version}" in subprocess.check_output([compiler_folder(bazel) / "bin/clang", "--version"], text=True)
+    assert f"clang version {version}" in subprocess.check_output(
+        [compiler_folder(bazel) / "bin/clang", "--version"], text=True
+    )
     relocatable = (bazel.workspace / "bazel-bin/_hip/math/objects/math.hip.rdc.o").read_bytes()
     assert (b".llvm.offloading" in relocatable) == is_new
     assert "is compiled for gfx950, but its dependency" in bazel.fails("build", "//:wide", *flags)
-    assert all("s_endpgm" in path.read_text() for path in bazel.files("//:unrelated", "--output_groups=assembly", *flags))
+    assert all(
+        "s_endpgm" in path.read_text() for path in bazel.files("//:unrelated", "--output_groups=assembly", *flags)
+    )
 
     started = programs_started(bazel, ["//:plain", "//:unrelated", "//:module"], flags, tmp_path / "trace")
     assert any(path.endswith("lld") for path in started)

@@ -102,7 +102,13 @@ NOT_SHARED = ("__PIE__", "__pie__", "__PIC__", "__pic__")
 def test_every_macro_agrees_where_both_rules_have_one_clang(hermetic, llvm):
     cpu = ["-march=znver3", "-mno-avx2", "-fshort-wchar", "-ffast-math", "-fno-rtti", "-std=gnu++20"]
     clang = str(llvm / "clang.sh")
-    macros = {*twins.predefined(clang), *twins.predefined(clang, "-O2", *cpu), "_LIBCPP_VERSION", "__GLIBCXX__", "NDEBUG"}
+    macros = {
+        *twins.predefined(clang),
+        *twins.predefined(clang, "-O2", *cpu),
+        "_LIBCPP_VERSION",
+        "__GLIBCXX__",
+        "NDEBUG",
+    }
     twins.write_reporter(hermetic, macros - set(NOT_SHARED))
     for flags in [[], ["-c", "opt", *(f"--cxxopt={flag}" for flag in cpu)]]:
         seen = twins.agreed(hermetic, ["report"], *flags)["report"]
@@ -121,7 +127,9 @@ cc_binary(name = "indirect", srcs = ["main.cc"], deps = [":between"])
 
 
 def test_a_kernel_uses_only_that_toolchains_headers_and_passes_layering_check(hermetic):
-    source = "#include <cmath>\n#include <complex>\n" + kernel("a") + "__global__ void f(float* x) { *x = std::sin(*x); }"
+    source = (
+        "#include <cmath>\n#include <complex>\n" + kernel("a") + "__global__ void f(float* x) { *x = std::sin(*x); }"
+    )
     main = '#include "a.h"\n' + launching("a")
     write(hermetic, LAYERED, a_hip=source, a_h="", main_cc=main, api_cc="#include <hip/hip_runtime_api.h>")
     assert hip.dispatches(hermetic, "//:main") == {(GFX[0], "a"): 1}

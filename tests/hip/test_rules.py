@@ -6,11 +6,12 @@ import subprocess
 
 import pytest
 
-from hip.workspace import GFX, compiled, write
+from hip.workspace import GFX, compiled, compiler_folder, write
 from support import hip
 from support.full_run import slow
 from support.tool import TOOL
 
+pytestmark = pytest.mark.xdist_group("hip")
 
 
 def actions(bazel, target, *flags):
@@ -165,3 +166,29 @@ def test_modes_and_shared_libraries(workspace):
     assert "kernel.cu" in subprocess.check_output(["readelf", "--debug-dump=info", program], text=True)
     # A program links only if both compilers were told of the old ABI.
     assert "below fastbuild" in workspace("run", "--cxxopt=-D_GLIBCXX_USE_CXX11_ABI=0", "//:main").stdout
+
+
+PREBUILT = """
+load("@rules_cc//cc:cc_import.bzl", "cc_import")
+cc_import(name = "math", static_library = "libmath.a")
+hip_library(name = "solver", srcs = ["solver.hip"], rdc = True, alwayslink = True, deps = [":math"])
+cc_binary(name = "main", srcs = ["main.cc"], deps = [":solver"])
+"""
+
+
+@slow
+def test_a_prebuilt_archive_reaches_the_device_link(workspace):
+    main = "void Math(); int main() { Math(); }"
+    write(workspace, PREBUILT, math_hip=hip.MATH, solver_hip=hip.user_of_math("solve"), main_cc=main)
+    workspace("build", "@rocm//_hip:toolchain", "--check_visibility=false")
+    (header,) = (workspace.output_base / "external").glob("*[+~]rocm_libamdhip64-dev_amd64/**/hip/hip_runtime.h")
+    root = compiler_folder(workspace)
+    clang = [root / "bin/clang", "-no-canonical-prefixes", f"-resource-dir={root}/resource", f"-I{header.parents[1]}"]
+    clang += [f"--rocm-device-lib-path={root}/amdgcn/bitcode", "--hip-version=5.2.0", f"--rocm-path={root}"]
+    for command in [
+        [*clang, "--offload-arch=gfx90a", "-fgpu-rdc", "-fPIC", "-O2", "-c", "math.hip"],
+        ["ar", "rc", "libmath.a", "math.o"],
+    ]:
+        subprocess.run(command, cwd=workspace.workspace, check=True)
+    workspace("build", "//:main")
+    assert hip.registered(workspace.workspace / "bazel-bin/main", GFX) == [{"bias", "solve"}]

@@ -38,9 +38,32 @@ def unpack(root):
 def command(root, gfx, program=("hipcc",)):
     """Compiles `scan.hip` in the current folder to `scan.hip.o`."""
     bitcode = "/" + str(next(root.glob("usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode")).relative_to(root))
-    mounts = ["--ro-bind", str(root), "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", ".", "/work"]
+    mounts = [
+        "--ro-bind",
+        str(root),
+        "/",
+        "--dev",
+        "/dev",
+        "--proc",
+        "/proc",
+        "--tmpfs",
+        "/tmp",
+        "--bind",
+        ".",
+        "/work",
+    ]
     mounts += [word for path in ["/usr/include", "/usr/lib/gcc"] for word in ["--ro-bind", path, f"/host{path}"]]
-    flags = ["--sysroot=/host", "--rocm-path=/usr", "--rocm-device-lib-path=" + bitcode, *FLAGS, *(f"--offload-arch={gpu}" for gpu in gfx), "-c", "scan.hip", "-o", "scan.hip.o"]
+    flags = [
+        "--sysroot=/host",
+        "--rocm-path=/usr",
+        "--rocm-device-lib-path=" + bitcode,
+        *FLAGS,
+        *(f"--offload-arch={gpu}" for gpu in gfx),
+        "-c",
+        "scan.hip",
+        "-o",
+        "scan.hip.o",
+    ]
     return ["bwrap", *mounts, "--chdir", "/work", "--clearenv", "--setenv", "PATH", "/usr/bin", *program, *flags]
 
 
@@ -55,4 +78,7 @@ def section(elf, name):
 def machine_code(path):
     """The hash of each GPU's instructions and kernel metadata in an object."""
     objects = hip.code_objects(section(path.read_bytes(), ".hip_fatbin"))
-    return {gpu: hashlib.sha256(section(code, ".text") + section(code, ".note")).hexdigest() for gpu, code in objects.items()}
+    return {
+        gpu: hashlib.sha256(section(code, ".text") + section(code, ".note")).hexdigest()
+        for gpu, code in objects.items()
+    }
