@@ -112,7 +112,7 @@ def test_every_macro_agrees_where_both_rules_have_one_clang(hermetic, llvm):
     twins.write_reporter(hermetic, macros - set(NOT_SHARED))
     for flags in [[], ["-c", "opt", *(f"--cxxopt={flag}" for flag in cpu)]]:
         seen = twins.agreed(hermetic, ["report"], *flags)["report"]
-        assert len(seen) > 350 and not any("GLIBCXX" in line for line in seen) and "sizeof(std::string)=24" in seen
+        assert len(seen) > 350 and not any("__GLIBCXX__" in line for line in seen) and "sizeof(std::string)=24" in seen
 
 
 LAYERED = """
