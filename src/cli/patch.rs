@@ -62,6 +62,9 @@ pub struct Args {
     /// Say nothing of what is absent
     #[arg(long, hide = true, conflicts_with = "strict")]
     if_present: bool,
+    /// Copy a script or a static program as it is
+    #[arg(long, hide = true)]
+    if_linked: bool,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -87,6 +90,10 @@ fn mapping(flag: &str, pairs: Vec<(String, String)>) -> Result<BTreeMap<String, 
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (file, gfx) = args.gpus.path_and_gpus(args.file)?;
+    if args.if_linked && elf::needs_no_loader(&file)? {
+        fs_err::copy(&file, &args.out)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let edits = elf::Edits {
         soname: args.soname,
         add_needed: args.add_needed,

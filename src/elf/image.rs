@@ -314,6 +314,20 @@ impl Image {
         Ok(sections)
     }
 
+    /// What follows the last byte that a header describes. It is empty if that is only padding.
+    pub(super) fn payload(&self, sections: &[Section]) -> Result<Range<u64>> {
+        let table = self.header.e_shoff.get(LE) + sections.len() as u64 * size::<Section>();
+        let parts = (self.segments.iter().map(Segment::in_file))
+            .chain(sections.iter().map(in_file))
+            .chain([self.program_headers()]);
+        let ends = parts.filter(|part| !part.is_empty()).map(|part| part.end);
+        let rest = ends.fold(table, u64::max).min(self.length)..self.length;
+        let mut tail = vec![0; (rest.end - rest.start).min(CHUNK) as usize];
+        self.file.read_exact_at(&mut tail, rest.start)?;
+        let is_padding = tail.len() < CHUNK as usize && tail.iter().all(|byte| *byte == 0);
+        Ok(if is_padding { rest.end..rest.end } else { rest })
+    }
+
     /// Visits the string literals in pieces that overlap by `margin` bytes. Several threads can
     /// share the pieces, each calling this with its own `share` out of `shares`.
     pub fn visit_literals(

@@ -3,6 +3,9 @@
 //! A table that still fits is overwritten. One that grew moves to a new segment at the end of the
 //! file. That segment needs a program header, and the headers must stay where they are or GNU
 //! strip breaks the file, so the notes and tables that follow them move too.
+//!
+//! A program may carry a payload after its ELF image, and find it by its offset or from the end of
+//! the file. So the payload stays where it is, and is repeated after a new segment.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -36,6 +39,8 @@ pub(super) struct Layout<'a> {
     /// The blocks and `kept` count offsets as if these bytes were still there; the headers do not.
     pub cut: Cut,
     pub has_new_segment: bool,
+    /// Where the input's payload is.
+    pub payload: Range<u64>,
     /// How far each section that moved did, by its index.
     shifts: BTreeMap<u16, u64>,
 }
@@ -51,6 +56,7 @@ impl<'a> Layout<'a> {
     ) -> Result<Self> {
         let mut layout = Self {
             blocks: blocks(image, &sections, old, new)?,
+            payload: image.payload(&sections)?,
             header: image.header,
             segments: image.segments.clone(),
             sections,
@@ -80,6 +86,12 @@ impl<'a> Layout<'a> {
         }
         layout.repoint();
         Ok(layout)
+    }
+
+    /// Where the second copy of the payload starts, if there must be one.
+    pub fn repeated_payload(&self) -> Option<u64> {
+        let size = self.payload.end - self.payload.start;
+        (self.has_new_segment && size > 0).then(|| self.length - size)
     }
 
     /// Moves a symbol with its section, and says whether it did.
@@ -196,7 +208,7 @@ impl<'a> Layout<'a> {
             let holds_both = load.start <= headers.start && room.end <= load.end;
             holds_both || !overlap(&load, &(headers.start..room.end))
         });
-        self.blocks_to_clear(&room).filter(|_| is_mapped_alike)
+        (self.blocks_to_clear(&room)).filter(|_| is_mapped_alike && !overlap(&room, &self.payload))
     }
 
     fn index_of(&self, kind: elf::ProgramType) -> Option<usize> {
@@ -320,7 +332,7 @@ impl<'a> Layout<'a> {
             align,
         };
         (self.segments).insert(after.map_or(0, |last| last + 1), segment);
-        self.length = offset + length;
+        self.length = offset + length + (self.payload.end - self.payload.start);
         self.has_new_segment = true;
         if headers_move {
             self.header.e_phoff = offset.into();

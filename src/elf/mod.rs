@@ -30,7 +30,7 @@ pub use identity::{Cpu, Identity};
 pub use image::Image;
 pub use loadable::{Dependency, Loadable};
 pub use lookup::{Export, Import, VersionOffer};
-pub use patch::{Patch, patch, patch_with};
+pub use patch::{Patch, needs_no_loader, patch, patch_with};
 pub use redirect::{Redirect, Replaces};
 pub use region::{Pointer, Region, Unsupported};
 pub use repack::{Item, Piece, Repack};

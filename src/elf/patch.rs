@@ -1,6 +1,7 @@
 //! Writes an edited copy of a library or program.
 
 use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use object::pod::{bytes_of, bytes_of_slice};
 use object::{LittleEndian as LE, elf};
 
+use super::class::Class;
 use super::edit::{Edited, Edits};
 use super::image::{Image, Relocation, Segment, Symbol, damaged, in_file};
 use super::layout::Layout;
@@ -40,6 +42,19 @@ pub fn patch_with(
         .with_context(|| format!("cannot patch {}", input.display()))?;
     let named = |warning| format!("{} {warning}", input.display());
     Ok(warnings.into_iter().map(named).collect())
+}
+
+/// Whether a file is a script or a static program, which has no search path to edit.
+pub fn needs_no_loader(path: &Path) -> Result<bool> {
+    let mut start = Vec::new();
+    (fs_err::File::open(path)?.take(Class::START)).read_to_end(&mut start)?;
+    Ok(match Class::of(&start) {
+        Class::Script => true,
+        // A damaged file is left to the edit, which explains it.
+        Class::Linked(_) => (Image::open(path))
+            .is_ok_and(|image| Tables::read(&image).is_ok_and(|tables| tables.is_none())),
+        _ => false,
+    })
 }
 
 /// Everything that one pass over a file changes.
@@ -98,6 +113,9 @@ impl Patch<'_> {
         };
         (copied.and_then(|()| write_tables(image, &edited, &layout, file)))
             .with_context(cannot_write)?;
+        if let Some(start) = layout.repeated_payload() {
+            (output.copy(&image.file, layout.payload.clone(), start)).with_context(cannot_write)?;
+        }
         verify::output(file, image, &old, edits, &edited, &layout).map_err(wrong_copy)?;
         if let Some(repack) = repack {
             (repack.move_pointers(image, &layout.cut, file))
@@ -138,7 +156,8 @@ impl Patch<'_> {
 
     fn layout<'t>(&self, old: &Tables, new: &'t Tables) -> Result<Layout<'t>> {
         let whole = self.layout_without(Cut::default(), old, new)?;
-        let Some(repack) = self.repack else {
+        // A cut would move the payload.
+        let Some(repack) = self.repack.filter(|_| whole.payload.is_empty()) else {
             return Ok(whole);
         };
         // Making room for one more program header can cost more than a small cut saves.

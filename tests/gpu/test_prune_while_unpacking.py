@@ -85,3 +85,10 @@ def test_bytes_that_pruning_would_keep_are_never_lost(tool, tmp_path, shape):
         content = fatbins.library("x", [big], records=[])
     expected = patched(tool, content) if shape == "among-constants" else content
     assert fetch(tool, archive({"libx.so": content, "after": b"text"})) == {"libx.so": expected, "after": b"text"}
+
+
+def test_a_payload_after_the_image_keeps_its_place(tool):
+    content = fatbins.library("liba.so", [large(*TARGETS)]) + b"payload" * 1000
+    pruned = fetch(tool, archive({"liba.so": content}))["liba.so"]
+    assert pruned == patched(tool, content) != content
+    assert pruned[len(content) - 7000 :] == content[-7000:]
