@@ -80,7 +80,8 @@ def _locked_package_impl(rctx):
         download = {"sha256": rctx.attr.sha256},
         unpack = {name: getattr(rctx.attr, name) for name in ["strip_prefix", "prefix_may_be_absent", "gfx", "prune"]},
     )
-    _write_targets(rctx, package = rctx.attr.package, declared = json.decode(rctx.attr.declared), runtime = {"data": json.decode(rctx.attr.data_rules)})
+    runtime = {"data": json.decode(rctx.attr.data_rules)}
+    _write_targets(rctx, package = rctx.attr.package, declared = json.decode(rctx.attr.declared), gfx = rctx.attr.gfx, runtime = runtime)
     return reproducible(rctx)
 
 locked_package = repository_rule(

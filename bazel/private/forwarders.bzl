@@ -7,6 +7,7 @@ data. So that folder gets a forwarder with the library's name. src/bazel/forward
 
 load("@rules_cc//cc:cc_import.bzl", "cc_import")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load(":bundle_gfx.bzl", "files_for_every_gfx")
 load(":runtime_parts.bzl", "HUB_FOLDER")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
@@ -41,18 +42,21 @@ def _can_import(soname):
 def forwarded_library(name, soname, src, **kwargs):
     """A C++ target that links a library of the hub's runtime, and loads it through forwarders.
 
+    `<name>.library` is the file for the linker.
+
     Args:
         name: The target's name.
         soname: The library's name in the runtime.
         src: The library.
         **kwargs: Attributes that all rules have.
     """
+    files_for_every_gfx(name = name + ".library", src = src, **kwargs)
     if not _can_import(soname):
         cc_library(name = name, **kwargs)
         return
     first = "{}/{}".format(_FOLDER, soname)
     interface, second = first + ".so", first + ".forward"
     last = "{}/lib/{}.last".format(HUB_FOLDER, soname)
-    _forwarders(name = name + ".files", library = src, first = first, interface = interface, second = second, last = last, **kwargs)
+    _forwarders(name = name + ".files", library = name + ".library", first = first, interface = interface, second = second, last = last, **kwargs)
     cc_import(name = name + ".import", interface_library = interface, shared_library = first, **kwargs)
     cc_library(name = name, data = [second, last], deps = [name + ".import"], **kwargs)

@@ -13,6 +13,17 @@ PartsInfo = provider(
         "edits": "The edits of each library, as `patch` takes them, by its path in the runtime.",
         "files": "Each file by its path in the runtime.",
         "keys": "The entries' keys in the tool's plan.",
+        "only_for": "The GPUs of each file whose name says that it is not for all, by its path in the runtime.",
+    },
+)
+
+WholeRuntimeInfo = provider(
+    doc = "What only the rules of this module need of a hub's `:runtime` or of a bundle.",
+    fields = {
+        "by_name": "The folder that `by_name_folder` gave.",
+        "gfx": "The GPUs that it is for; empty for all.",
+        "narrowed": "The paths of the files that depend on a bundle's `gfx`.",
+        "prunes": "Whether the manifest allows removing the code that a file embeds for other GPUs.",
     },
 )
 
@@ -37,6 +48,10 @@ def path_in_repository(file):
     """A file's path below the root of its repository."""
     return file.short_path.split("/", 2)[2] if file.short_path.startswith("../") else file.short_path
 
+def is_hubs_part(file):
+    """Whether a file is one that these rules put in a hub's runtime."""
+    return file.owner.name.startswith(("_runtime_files/", "_runtime_library/"))
+
 def _one_copy(ctx, path, files):
     if len(files) == 1:
         return files[0]
@@ -45,8 +60,9 @@ def _one_copy(ctx, path, files):
     request_action(ctx, "copy_identical", request, inputs = files, outputs = [out], progress_message = "Comparing the packages' copies of " + path)
     return out
 
-def _providers(ctx, files, edits = {}):
-    return [DefaultInfo(files = depset(files.values())), PartsInfo(edits = edits, files = files, keys = [ctx.attr.key])]
+def _providers(ctx, files, edits = {}, only_for = {}):
+    only_for = only_for | ({ctx.attr.key: ctx.attr.only_for} if ctx.attr.only_for else {})
+    return [DefaultInfo(files = depset(files.values())), PartsInfo(edits = edits, files = files, keys = [ctx.attr.key], only_for = only_for)]
 
 def _runtime_library_impl(ctx):
     path = ctx.attr.key
@@ -57,6 +73,7 @@ def _runtime_library_impl(ctx):
 
 _SHARED_ATTRS = {
     "key": attr.string(mandatory = True),
+    "only_for": attr.string_list(doc = "The GPUs that use the file at `key`, unless it is shared."),
     "srcs": attr.label_list(allow_files = True),
 }
 
@@ -75,21 +92,27 @@ def _runtime_files_impl(ctx):
                 # A label cannot hold the colon that a pack's name may have, but an output can.
                 name = source[len(root):].replace("%3A", ":") if source.endswith(".kpack") else source[len(root):]
                 claims.setdefault(ctx.attr.path + name, []).append(file)
-    files = {}
+    gpus_of, files, only_for = {}, {}, {}
+    for target, gpu in ctx.attr.gpu_files.items():
+        for file in target.files.to_list():
+            gpus_of.setdefault(file, []).append(gpu)
     for path, claimants in claims.items():
         if path not in ctx.attr.exclude:
+            if claimants[0] in gpus_of:
+                only_for[path] = gpus_of[claimants[0]]
             files[path] = ctx.actions.declare_file("{}/{}".format(HUB_FOLDER, path))
             if claimants[0] in ctx.files.programs:
                 folders = [origin_entry(path, folder) for folder in [path.rpartition("/")[0], "lib"]]
                 patch(ctx, _one_copy(ctx, path, claimants), files[path], set_rpath = ":".join(folders))
             else:
                 ctx.actions.symlink(output = files[path], target_file = _one_copy(ctx, path, claimants))
-    return _providers(ctx, files)
+    return _providers(ctx, files, only_for = only_for)
 
 runtime_files = rule(
     implementation = _runtime_files_impl,
     attrs = _SHARED_ATTRS | {
         "exclude": attr.string_list(doc = "Paths in the runtime that another target writes."),
+        "gpu_files": attr.label_keyed_string_dict(doc = "The files that are not for every GPU, each with one that they are for."),
         "path": attr.string(doc = "Where each root goes in the runtime."),
         "programs": attr.label_list(doc = "Those of `srcs` that need a search path.", allow_files = True),
         "roots": attr.string_list(doc = "The folders or files, in their repositories, that `srcs` are at or under."),

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::gpu::Gfx;
-use crate::model::Lock;
+use super::native::copy;
+use crate::model::{Lock, Manifest};
 use crate::path::{base_name, below};
 use crate::report::with_hint;
 
@@ -51,12 +51,6 @@ fn first_if_identical<'a>(path: &str, files: &[&'a Path]) -> Result<&'a Path> {
     Ok(first)
 }
 
-fn copy(from: &Path, to: &Path) -> Result<()> {
-    file::make_parent(to)?;
-    fs_err::copy(from, to)?;
-    Ok(())
-}
-
 /// Adds to a bundle what a user's files need from the lock. Only an action can read those files, and
 /// an action cannot add to a folder of declared files, so the additions form a bundle inside it.
 #[derive(Deserialize)]
@@ -81,7 +75,7 @@ impl Extend {
         files.collect()
     }
 
-    fn write(&self, part: &Part, gpus: &[Gfx]) -> Result<()> {
+    fn write(&self, part: &Part, manifest: &Manifest) -> Result<()> {
         match part {
             Part::Linked {
                 path,
@@ -98,7 +92,7 @@ impl Extend {
                     ..edits.clone()
                 };
                 file::make_parent(self.out.join(path))?;
-                gpu::patch(file, &self.out.join(path), &edits, gpus).map(drop)
+                gpu::patch(file, &self.out.join(path), &edits, manifest.prune_to()).map(drop)
             }
             // Only `programs` asks for one, so the outer bundle has it.
             Part::Static { .. } => Ok(()),
@@ -107,26 +101,33 @@ impl Extend {
                 path,
                 sources,
                 linked,
-            } => self.write_files(path, sources, linked),
+            } => self.write_files(path, sources, |path| {
+                linked.contains(path) || !gpu::keeps(manifest.gpu_targets(), path)
+            }),
             Part::Headers {
                 path,
                 package,
                 folders,
             } => {
                 let sources = folders.iter().map(|path| PackagePath { package, path });
-                self.write_files(path, &Vec::from_iter(sources), &[])
+                self.write_files(path, &Vec::from_iter(sources), |_| false)
             }
         }
     }
 
-    /// Copies the files under `sources` into the folder `path`, but for the `linked` ones.
-    fn write_files(&self, path: &str, sources: &[PackagePath], linked: &[String]) -> Result<()> {
+    /// Copies the files under `sources` into the folder `path`, but for those that `skips` names.
+    fn write_files(
+        &self,
+        path: &str,
+        sources: &[PackagePath],
+        skips: impl Fn(&String) -> bool,
+    ) -> Result<()> {
         let mut claims: BTreeMap<String, Vec<&Path>> = BTreeMap::new();
         for (inner, file) in sources.iter().flat_map(|source| self.files(*source)) {
             let path = format!("{path}/{inner}").trim_end_matches('/').to_owned();
             claims.entry(path).or_default().push(file);
         }
-        claims.retain(|path, _| !linked.contains(path));
+        claims.retain(|path, _| !skips(path));
         (claims.iter())
             .try_for_each(|(to, files)| copy(first_if_identical(to, files)?, &self.out.join(to)))
     }
@@ -151,5 +152,5 @@ pub fn extend(request: Extend) -> Result<()> {
     let list: String = lacking.iter().map(|key| format!("{key}\n")).collect();
     file::write_output(request.out.join("added.txt"), list)?;
     let mut parts = plan.parts().filter(|(key, _)| lacking.contains(*key));
-    parts.try_for_each(|(_, part)| request.write(part, manifest.prune_to()))
+    parts.try_for_each(|(_, part)| request.write(part, &manifest))
 }

@@ -11,6 +11,8 @@ pub mod forward;
 pub mod hip_compiler;
 pub mod hub;
 mod listing;
+pub mod narrow_lock;
+pub mod native;
 pub mod package;
 pub mod sdk;
 pub mod unpack;

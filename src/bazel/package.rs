@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::Reply;
 use super::listing::Listing;
 use crate::bazel::build_file::{BuildFile, Target, Value};
+use crate::gpu::Gfx;
 use crate::model::Rules;
 use crate::model::manifest::targets::{self, CcLibrary, DEFAULT_TARGETS, Filegroup, sibling};
 use crate::path::{base_name, parent};
@@ -28,6 +29,9 @@ pub struct Request {
     /// The manifest's `[runtime]`, of which only the data rules are sent.
     #[serde(default)]
     runtime: targets::Runtime,
+    /// The GPUs that the package was unpacked for.
+    #[serde(default)]
+    gfx: Vec<Gfx>,
 }
 
 /// The target that holds the files of a declared target. The hub gives it its public name.
@@ -43,6 +47,11 @@ pub fn data_target(to: &str) -> String {
 /// The target that holds the dynamically linked programs among that data.
 pub fn data_programs_target(to: &str) -> String {
     format!("_data_programs/{to}")
+}
+
+/// The target that holds the files that one GPU uses, and not every GPU does.
+pub fn gpu_target(gpu: Gfx) -> String {
+    format!("_gpu/{}", gpu.name())
 }
 
 /// The target behind one of [`DEFAULT_TARGETS`], under a name that no file of a package has.
@@ -155,6 +164,10 @@ impl<'a> Writer<'a> {
             self.build
                 .push(filegroup(&data_programs_target(to), programs));
             self.build.push(filegroup(&data_target(to), files));
+        }
+        for &gpu in &self.request.gfx {
+            let files = self.files().filter(|file| gpu.owns(file));
+            self.build.push(filegroup(&gpu_target(gpu), files));
         }
         Ok(())
     }

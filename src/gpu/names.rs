@@ -35,6 +35,11 @@ impl Gfx {
     pub fn is_served_by(self, path: &str) -> bool {
         self.runs_any(targets_of(path))
     }
+
+    /// Whether [`keeps`] keeps a file for this GPU's sake, and would drop it for some other.
+    pub fn owns(self, path: &str) -> bool {
+        target_of(path).is_some() && self.is_served_by(path)
+    }
 }
 
 /// What follows each `gfx` in a kernel file's name, and the folders above it that start with one.

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::runtime::Writer;
 use crate::bazel::build_file::{Target, Value};
-use crate::bazel::package::{data_programs_target, data_target, default_target};
+use crate::bazel::package::{data_programs_target, data_target, default_target, gpu_target};
 use crate::path::base_name;
-use crate::runtime::Part;
+use crate::runtime::{PackagePath, Part};
 
 impl Writer<'_> {
     /// The labels of the packages' files that a part reads, each with its package.
@@ -31,12 +31,32 @@ impl Writer<'_> {
         }
     }
 
+    /// The labels of the packages' files for each GPU, each with its GPU.
+    fn gpu_files(&self, sources: &[PackagePath]) -> BTreeMap<String, String> {
+        let mut labels = BTreeMap::new();
+        for &PackagePath { package, .. } in sources {
+            let found = self.plan.catalog.packages.get(package);
+            if found.is_some_and(|(_, contents)| contents.per_gpu) {
+                labels.extend(self.manifest.gpu_targets().iter().map(|&gpu| {
+                    let label = self.labels.in_package(package, self.arch, &gpu_target(gpu));
+                    (label, gpu.name().to_owned())
+                }));
+            }
+        }
+        labels
+    }
+
     /// The target that puts one part in the runtime.
     pub(super) fn part(&self, key: &str, part: &Part) -> Result<Target> {
+        let is_one_file = matches!(part, Part::Linked { .. } | Part::Stub { .. });
+        let only_for =
+            (self.manifest.gpu_targets().iter()).filter(|gpu| is_one_file && gpu.owns(key));
+        let only_for = Value::list(only_for.map(|gpu| gpu.name()));
         let rule = |kind| {
             self.labels
                 .rule("runtime_parts.bzl", kind, &format!("_{kind}/{key}"))
                 .attr("key", key)
+                .attr("only_for", only_for.clone())
         };
         let files = |srcs: Value, path: &str, roots: Value| {
             (rule("runtime_files").attr("srcs", srcs).attr("path", path)).attr("roots", roots)
@@ -78,6 +98,7 @@ impl Writer<'_> {
                         .in_package(source.package, self.arch, &data_programs_target(path))
                 });
                 (files(srcs, path, roots).attr("exclude", linked.clone()))
+                    .attr("gpu_files", self.gpu_files(sources))
                     .attr("programs", Value::list(BTreeSet::from_iter(programs)))
             }
         })

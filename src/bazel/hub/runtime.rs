@@ -127,6 +127,11 @@ impl Writer<'_> {
         targets.push(
             self.runtime("runtime", whole.collect())
                 .attr("also_fetch", self.fetched_first(fetched))
+                .attr(
+                    "gfx",
+                    Value::list(self.manifest.gpu_targets().iter().map(|gpu| gpu.name())),
+                )
+                .attr("skip_pruning", self.manifest.runtime.prune == Some(false))
                 .attr("optional", format!(":{OPTIONAL_FILES}")),
         );
         targets.push(
@@ -214,7 +219,6 @@ impl Writer<'_> {
             let header_files = (closures.header_files.get(key.as_str()).cloned())
                 .into_iter()
                 .chain([format!(":{BASE_HEADER_FILES}")]);
-            let library = &parts[key.as_str()];
             let forwarded = self
                 .labels
                 .rule(
@@ -223,7 +227,8 @@ impl Writer<'_> {
                     &format!("_import/{soname}"),
                 )
                 .attr("soname", soname)
-                .attr("src", library.as_str());
+                .attr("src", parts[key.as_str()].as_str());
+            let library = &format!(":{}.library", forwarded.name());
             let deps = [format!(":{}", forwarded.name()), ":_rpath".into()];
             // Linking by path keeps the library in the runtime, where `$ORIGIN` finds the rest.
             let target = self
