@@ -6,6 +6,7 @@ load(":check_action.bzl", "check_action")
 load(":launchers.bzl", "script", "shell_quote")
 load(":optional_files.bzl", "OptionalFilesInfo", "with_optional")
 load(":patchelf.bzl", "origin_entry", "patch")
+load(":python_folders.bzl", "by_name_folder")
 load(":runtime_info.bzl", "RuntimeInfo", "join", "runtime_dir", "runtime_info", "runtime_variables")
 load(":runtime_parts.bzl", "HUB_FOLDER", "PartsInfo", "WholeRuntimeInfo", "gather_parts")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
@@ -46,7 +47,7 @@ def _hub_runtime_impl(ctx):
     check = files and not ctx.attr.skip_check and not ctx.attr._for_bundle[BuildSettingInfo].value
     providers = _runtime_providers(ctx, runtime, parts, check, ctx.attr.is_partial)
     if ctx.label.name == HUB_FOLDER:
-        providers.append(WholeRuntimeInfo(gfx = ctx.attr.gfx, narrowed = [], prunes = not ctx.attr.skip_pruning))
+        providers.append(WholeRuntimeInfo(by_name = by_name_folder(ctx, runtime), gfx = ctx.attr.gfx, narrowed = [], prunes = not ctx.attr.skip_pruning))
     return providers
 
 hub_runtime = rule(
@@ -145,6 +146,7 @@ def _runtime_bundle_impl(ctx):
     user_paths = [path for path in base.user_paths + users.keys() if path in files]
     bundle = runtime_info(ctx, ctx.label.name, arch = base.arch, files = files, hub = base.hub, lock = lock, user_paths = user_paths)
     return _runtime_providers(ctx, bundle, parts, ctx.attr.check) + [WholeRuntimeInfo(
+        by_name = by_name_folder(ctx, bundle, _NESTED),
         gfx = ctx.attr.gfx or whole.gfx,
         narrowed = [path for path in narrowed if path in files],
         prunes = whole.prunes,

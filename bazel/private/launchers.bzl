@@ -33,8 +33,9 @@ exit 127
 """
 
 def rlocation_path(ctx, file):
-    """A file's path in a runfiles tree."""
-    return file.short_path[3:] if file.short_path.startswith("../") else ctx.workspace_name + "/" + file.short_path
+    """The path in a runfiles tree of a file, or of a text like its `short_path`."""
+    path = getattr(file, "short_path", file)
+    return path[3:] if path.startswith("../") else ctx.workspace_name + "/" + path
 
 def runfiles_script(ctx, path, program, words = []):
     """Writes a script that finds its runfiles from any folder, and starts a program where it lies in them.

@@ -2,7 +2,10 @@
 
 load("@rules_python//python:py_library.bzl", "py_library")
 load(":check_action.bzl", "check_action")
+load(":py_runtime_library.bzl", "SITE", "py_runtime_library")
+load(":python_folders.bzl", "WHEEL_SUFFIX", "libraries_of")
 load(":runtime_info.bzl", "RuntimeInfo", "join")
+load(":runtime_parts.bzl", "WholeRuntimeInfo")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
@@ -30,6 +33,8 @@ def _routes(ctx, out, runtime):
 def _unpacked_wheel_impl(ctx):
     runtime = ctx.attr.runtime[RuntimeInfo] if ctx.attr.runtime else None
     of_runtime = {file: None for file in ctx.files.runtime}
+    if runtime and WholeRuntimeInfo in ctx.attr.runtime:
+        of_runtime[ctx.attr.runtime[WholeRuntimeInfo].by_name] = None
     wheels = {ctx.file.wheel: None}
     copies = {}
     for dep in ctx.attr.wheel_deps:
@@ -47,7 +52,7 @@ def _unpacked_wheel_impl(ctx):
     inputs = wheels.keys() + ctx.files.zip_deps + copies.keys()
     reports = []
     if runtime:
-        fields["runtime"] = {"lock": runtime.lock, "routes": _routes(ctx, out, runtime)}
+        fields["runtime"] = {"libraries": libraries_of(runtime), "lock": runtime.lock, "routes": _routes(ctx, out, runtime)}
         inputs.append(runtime.lock)
         reports.append(check_action(ctx, runtime, wheels = out))
     _install(ctx, "together", fields, inputs, out)
@@ -83,7 +88,7 @@ wheel_file = rule(
 def py_import(name, wheel, deps = [], wheel_deps = [], zip_deps = [], testonly = False, visibility = ["//visibility:public"], runtime = None, **kwargs):
     """Installs a wheel into the folder `<name>_unpacked_wheel`, and offers that as a `py_library`.
 
-    The attributes mean what they do in XLA's macro of this name. Two files with one path and different content are an error.
+    The attributes mean what they do in XLA's macro of this name. Where files with one path differ, the first is kept, with a warning.
 
     Args:
         name: The library's name.
@@ -95,16 +100,20 @@ def py_import(name, wheel, deps = [], wheel_deps = [], zip_deps = [], testonly =
         testonly: Whether only tests may depend on it.
         visibility: The library's visibility.
         runtime: A hub's `:runtime`, or a `runtime_bundle`, for the wheel's native files to load from.
+            The program then uses it as with a hub's `:python`.
             A `py_import` that has one can be in `wheel_deps` only of another with the same.
         **kwargs: Attributes that every rule has, such as `tags`.
     """
-    folder = name + "_unpacked_wheel"
+    folder, site = name + WHEEL_SUFFIX, SITE
+    if runtime:
+        site = folder + ".runtime"
+        py_runtime_library(name = site, runtime = runtime, testonly = testonly, **kwargs)
     _unpacked_wheel(name = folder, wheel = wheel, wheel_deps = wheel_deps, zip_deps = zip_deps, runtime = runtime, testonly = testonly, **kwargs)
     py_library(
         name = name,
         data = [":" + folder],
         imports = [folder],
-        deps = deps,
+        deps = [site] + (list(deps) if type(deps) == "tuple" else deps or []),
         testonly = testonly,
         visibility = visibility,
         **kwargs

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 mod build_file;
+pub mod by_name;
 pub mod check;
 pub mod extend;
 pub mod forward;

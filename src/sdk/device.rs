@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::gpu::Gfx;
 use crate::model::Rules;
+use crate::model::rules::StemPattern;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +19,8 @@ pub struct Device {
     pub root_variable: String,
     /// How the paths start under which the vendor installs.
     pub installs: Vec<String>,
+    /// The vendor's own libraries, as opposed to the general ones that those need.
+    own_libraries: Vec<StemPattern>,
     /// Where the run-time compiler finds the machine's own headers.
     pub header_folders: Vec<String>,
     /// The GPU for a manifest that names none.
@@ -82,6 +85,11 @@ pub struct Call {
 }
 
 impl Device {
+    /// Takes a stem, a soname or a file's name.
+    pub fn is_own_library(&self, name: &str) -> bool {
+        (self.own_libraries.iter()).any(|pattern| pattern.matches(name))
+    }
+
     pub fn compute_units(&self, gpu: &str) -> u64 {
         *(self.compute_units.get(gpu)).unwrap_or(&self.compute_units["default"])
     }

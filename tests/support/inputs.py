@@ -58,13 +58,18 @@ def jax_wheel(kind):
     return next((CACHE / "wheels").glob(f"jax_rocm7_{kind}-0.9.1-*.whl"))
 
 
+def real_wheel(name, versions):
+    """A wheel from the package index, for Python 3.11."""
+    folder, pattern = CACHE / "wheels", f"{name.replace('-', '_')}-*.whl"
+    if not any(folder.glob(pattern)):
+        pip = [sys.executable, "-m", "pip", "-q", "download", "--no-deps", "--only-binary", ":all:"]
+        subprocess.run([*pip, "--python-version", "3.11", "-d", folder, name + versions], check=True)
+    return next(folder.glob(pattern))
+
+
 def nvrtc_wheel():
     """NVIDIA's real NVRTC wheel, which compiles kernels with no GPU."""
-    folder = CACHE / "wheels"
-    if not any(folder.glob("nvidia_cuda_nvrtc-*.whl")):
-        pip = [sys.executable, "-m", "pip", "-q", "download", "--no-deps", "--only-binary", ":all:"]
-        subprocess.run([*pip, "-d", folder, "nvidia-cuda-nvrtc>=13,<14"], check=True)
-    return next(folder.glob("nvidia_cuda_nvrtc-*.whl"))
+    return real_wheel("nvidia-cuda-nvrtc", ">=13,<14")
 
 
 def shared(path):

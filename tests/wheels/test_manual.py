@@ -16,7 +16,8 @@ from wheels.builders import LINUX, pair, plugin, wheel, wheelhouse, write_all
 
 MANUAL = (ROOT / "docs/guides/wheels.md").read_text()
 # A snippet that is added to the page stops this file from loading until it has a name, and so a test.
-MODULE, PY_TEST, COMMAND, WORKSPACE, JAX_TABLES, NEURON_TABLES, PY_BINARY, PY_IMPORT = re.findall(
+# test_python_runtime.py follows the first.
+_, MODULE, PY_TEST, COMMAND, WORKSPACE, JAX_TABLES, NEURON_TABLES, PY_BINARY, PY_IMPORT = re.findall(
     r"^```\w+\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL
 )
 FLAG = "--@rules_python//python/config_settings:"

@@ -76,11 +76,11 @@ def test_a_wheel_with_more_members_than_a_plain_zip_can_count(bazel7):
 def test_faults_name_their_cause(bazel):
     files = wheel("bad-1-py3-none-any.whl", {"bad/core.py": "good"}, tampered={"bad/core.py": "evil"})
     files |= wheel("a-1-py3-none-any.whl") | {"extra.zip": zipped({})}
-    bazel.write("site-packages/a/__init__.py", "other")
+    bazel.write("site-packages/a", "a file")
     build = """
 py_import(name = "corrupt", wheel = "bad-1-py3-none-any.whl")
 py_import(name = "misplaced", wheel = "a-1-py3-none-any.whl", wheel_deps = ["extra.zip"])
-py_import(name = "clash", wheel = "a-1-py3-none-any.whl", wheel_deps = ["site-packages/a/__init__.py"])
+py_import(name = "clash", wheel = "a-1-py3-none-any.whl", wheel_deps = ["site-packages/a"])
 py_import(name = "for_tests", wheel = "a-1-py3-none-any.whl", testonly = True)
 py_library(name = "product", deps = [":for_tests"])
 """
@@ -88,7 +88,7 @@ py_library(name = "product", deps = [":for_tests"])
     error = bazel.fails("build", "--keep_going", "//:all")
     assert "bad/core.py" in error and "RECORD" in error
     assert "Put a zip in zip_deps" in error
-    assert "a/__init__.py is there already, with other content" in error
+    assert "a file where the other has a folder, at `a`" in error
     assert "depends on testonly target '//:for_tests'" in error
 
 

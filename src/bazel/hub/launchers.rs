@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Labels;
 use super::runtime::{LOCK_COPY, Writer};
 use crate::bazel::build_file::{Target, Value};
 use crate::path::below;
@@ -11,9 +12,18 @@ use crate::runtime::in_lib;
 use crate::sdk;
 
 /// A library or a program of the lock that has one of these names keeps it.
-pub const NAMES: [&str; 4] = ["mock_gpu", "run", "simulator", "smoke_test"];
+pub const NAMES: [&str; 5] = ["mock_gpu", "python", "run", "simulator", "smoke_test"];
 
 const GLIBC: &str = "_glibc";
+/// `:python` leads to a folder of its own, so that only a build that uses it loads rules_python.
+const PYTHON_FOLDER: &str = "_python";
+
+/// That folder, with its one target.
+pub fn python_folder(labels: &Labels) -> (String, Vec<Target>) {
+    let library = labels.rule("py_runtime_library.bzl", "py_runtime_library", "python");
+    let library = (library.attr("runtime", "//:runtime")).attr("tags", Value::list(["manual"]));
+    (PYTHON_FOLDER.to_owned(), vec![library])
+}
 
 impl Writer<'_> {
     /// The lock's glibc, libstdc++ and libgcc, if it has a loader.
@@ -106,6 +116,9 @@ impl Writer<'_> {
                     "set `simulator = true` under [rocm]",
                 ),
             },
+        );
+        targets.push(
+            Target::native("alias", "python").attr("actual", format!("//{PYTHON_FOLDER}:python")),
         );
         targets.extend(glibc);
         // `@hub//...` must not come to need a C compiler.

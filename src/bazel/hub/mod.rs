@@ -226,6 +226,7 @@ impl Request {
         let top = match self.plans(lock, &rules) {
             Ok(plans) => {
                 runtime::write_lock_copy(lock)?;
+                folders.extend([launchers::python_folder(&self.labels)]);
                 self.runtime_targets(&manifest, &plans)?
             }
             Err(fault) => {

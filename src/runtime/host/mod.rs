@@ -69,6 +69,10 @@ pub fn is_system_library(soname: &str) -> bool {
     SYSTEM_LIBRARIES.contains(&soname)
 }
 
+pub fn is_glibc_library(soname: &str) -> bool {
+    is_system_library(soname) && !["libgcc_s", "libstdc++"].contains(&stem(soname))
+}
+
 /// Whether a loader can start a program under another name, as it can from glibc 2.33.
 pub fn loader_takes_argv0(loader: &std::path::Path) -> std::io::Result<bool> {
     Ok(memchr::memmem::find(&fs_err::read(loader)?, b"--argv0").is_some())
