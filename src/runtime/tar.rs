@@ -1,16 +1,17 @@
-//! Writes a runtime as plain tars, which depend on nothing but its files' paths and contents.
+//! Writes a runtime as tars, which depend on nothing but its files' paths and contents.
 
 mod equal;
 mod split;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use crate::archive::compress::Compression;
 use crate::{parallel, path};
 
 /// Some of a runtime's files, and the tars to spread them over.
@@ -21,8 +22,40 @@ pub struct Request {
     prefix: String,
     /// Each file or folder by its path in the runtime.
     files: BTreeMap<String, PathBuf>,
+    /// The keys of `files` that were declared as symbolic links, and so stay links.
+    #[serde(default)]
+    links: BTreeSet<String>,
+    /// The keys of `files` that may have been, on a Bazel that does not tell. The links that Bazel
+    /// makes of its own accord are absolute, so only a relative one stays.
+    #[serde(default)]
+    possible_links: BTreeSet<String>,
+    /// The key of `files` that is executable, however its content starts.
+    program: Option<String>,
     /// The lowest layer comes first.
     layers: Vec<PathBuf>,
+    compression: Option<Compression>,
+}
+
+/// What each symbolic link holds, by its path in the runtime.
+type Links = BTreeMap<String, PathBuf>;
+
+impl Request {
+    /// Takes the links that stay links out of `files`.
+    fn take_links(&mut self) -> Result<Links> {
+        let mut links = Links::new();
+        for (path, source) in &self.files {
+            let target = if self.links.contains(path) {
+                Some(fs_err::read_link(source)?)
+            } else if self.possible_links.contains(path) {
+                (fs::read_link(source).ok()).filter(|target| target.is_relative())
+            } else {
+                None
+            };
+            links.extend(target.map(|target| (path.clone(), target)));
+        }
+        self.files.retain(|path, _| !links.contains_key(path));
+        Ok(links)
+    }
 }
 
 /// A regular file on its way into a tar.
@@ -31,13 +64,15 @@ struct Member {
     path: String,
     source: PathBuf,
     size: u64,
+    is_program: bool,
 }
 
 /// Members that have the same bytes, sorted by path. There is always at least one.
 type Copies<'a> = Vec<&'a Member>;
 
-pub fn run(request: Request) -> Result<()> {
+pub fn run(mut request: Request) -> Result<()> {
     ensure!(!request.layers.is_empty(), "there is no layer to write");
+    let links = request.take_links()?;
     let listed = parallel::map(&Vec::from_iter(&request.files), |(path, source)| {
         let mut members = Vec::new();
         (list(path, source, &mut members).map(|()| members))
@@ -47,12 +82,19 @@ pub fn run(request: Request) -> Result<()> {
     for some in listed {
         members.extend(some?);
     }
+    for member in &mut members {
+        member.is_program = request.program.as_ref() == Some(&member.path);
+    }
     members.sort_by(|a, b| a.path.cmp(&b.path));
     let layers = split::into_layers(equal::group(&members)?, request.layers.len());
 
-    let layers = Vec::from_iter(layers.iter().zip(&request.layers));
-    let written = parallel::map_on(layers.len(), &layers, |(layer, out)| {
-        write::layer(&request.prefix, layer, out)
+    // A compressor uses every core by itself.
+    let threads = request.compression.map_or(layers.len(), |_| 1);
+    let layers = Vec::from_iter(layers.iter().zip(&request.layers).enumerate());
+    let written = parallel::map_on(threads, &layers, |(index, (files, out))| {
+        let links = links.iter().filter(|_| *index == 0);
+        let entries = write::entries(&request.prefix, files, links);
+        write::layer(&request.prefix, &entries, request.compression, out)
             .with_context(|| format!("cannot write {}", out.display()))
     });
     written.into_iter().collect()
@@ -66,6 +108,7 @@ fn list(path: &str, source: &Path, members: &mut Vec<Member>) -> Result<()> {
             path: path.to_owned(),
             source: source.to_owned(),
             size: metadata.len(),
+            is_program: false,
         });
         return Ok(());
     }

@@ -80,6 +80,10 @@ def test_the_neuron_guide(follow, tmp_path):
     bazel("build", "//:pjrt")
     bundle = shipped(bazel, tmp_path)
     assert f"{bundle}/lib/libnrt.so.1" in load(bundle / "lib/libneuronpjrt.so")[1]
+    layers = bazel.files("//:layers")
+    for layer, file in zip(layers, ["/libnrt.so.1", "/libwalrus.so", "/plugin_test.py"], strict=True):
+        assert file in subprocess.check_output(["tar", "-xvf", layer, "-C", tmp_path], text=True)
+    assert subprocess.check_output([tmp_path / "opt/app/serve"], cwd="/", text=True).startswith("neuronxcc ")
     said = bazel("run", "@neuron//:check", "--", "--json").stdout
     hints = json.loads(said[said.index("{\n") :])["hints"]
     assert [(hint["file"], hint["need"]) for hint in hints] == [("lib/libnccom-net.so", "libfabric.so.1")]

@@ -5,6 +5,8 @@ import tarfile
 
 from support.docs import snippet
 from support.inputs import debian
+from support.mock import started
+from support.needs import need_namespaces
 from support.user import shell
 
 BASE_PACKAGES = ("libc6", "libgcc-s1", "libstdc++6")
@@ -24,6 +26,27 @@ def unpacked_image(workspace, folder):
     for name in ("proc", "tmp"):
         (root / name).mkdir()
     return root
+
+
+def python_root(root):
+    """A root with Debian's Python, a shell and `env`, and none of what ROCm needs besides the base packages."""
+    python = ("python3-minimal", "python3.11-minimal", "libpython3.11-minimal", "libpython3.11-stdlib")
+    others = ("coreutils", "dash", "libexpat1", "libffi8", "zlib1g")
+    for package in debian("bookworm", *BASE_PACKAGES, *python, *others, deps=False)[1]:
+        subprocess.run(["dpkg-deb", "-x", package, root], check=True)
+    return root
+
+
+def on_the_mock(mock, root, *command):
+    """Runs `env` with these arguments in a root, on a hub's `:mock_gpu`. Returns all that was printed."""
+    need_namespaces()
+    script = """
+        root=$0 library=$LD_PRELOAD
+        exec env -i bwrap --bind "$root" / --proc /proc --dev /dev --ro-bind /sys /sys --tmpfs /tmp \\
+          --ro-bind "$library" /mock --bind "$ACCEL_MOCK_GPU" "$ACCEL_MOCK_GPU" \\
+          /usr/bin/env LD_PRELOAD=/mock ACCEL_MOCK_GPU="$ACCEL_MOCK_GPU" HSA_ENABLE_SDMA=0 "$@"
+    """
+    return started(mock, "sh", "-c", script, root, *command)
 
 
 def contained(root, *argv):

@@ -22,6 +22,10 @@ load("@rules_accel//bazel:defs.bzl", "runtime_tar")
 runtime_tar(name = "none", bundle = "@hub//:runtime", prefix = "", layers = 0)
 runtime_tar(name = "outside", bundle = "@hub//:runtime", prefix = "/opt/../x")
 runtime_tar(name = "many", bundle = "@hub//:runtime", prefix = "./opt//x/", layers = 11)
+runtime_tar(name = "neither", prefix = "")
+runtime_tar(name = "packed", bundle = "@hub//:runtime", prefix = "x", layers = 2, compression = "zstd")
+runtime_tar(name = "chosen", bundle = "@hub//:runtime", prefix = "x", compression = select({"//conditions:default": "gzip"}))
+genrule(name = "lowest", srcs = [":packed.0.tar.zst"], outs = ["lowest.txt"], cmd = "tar --zstd -tf $< > $@")
 """
 
 
@@ -29,7 +33,7 @@ runtime_tar(name = "many", bundle = "@hub//:runtime", prefix = "./opt//x/", laye
 def test_layers_make_an_image_that_starts(real_bazel, tool, serve, tmp_path):
     bazel = real_bazel
     locked_project(bazel, tool, serve)
-    guide = snippet("guides/shipping.md", "runtime_bundle(", {"@rocm": "@hub"}) + snippet(
+    guide = snippet("guides/shipping.md", 'name = "tarball"', {"@rocm": "@hub"}) + snippet(
         "guides/shipping.md", 'name = "layers"'
     )
     bazel.write("BUILD.bazel", PROGRAM + guide)
@@ -58,6 +62,9 @@ def test_layers_make_an_image_that_starts(real_bazel, tool, serve, tmp_path):
     bazel.write("wrong/BUILD.bazel", WRONG)
     error = bazel.fails("build", "--keep_going", "//wrong:all")
     assert "layers is 0" in error and 'prefix "/opt/../x" holds ".."' in error
-    many = sorted(bazel.workspace.glob("bazel-bin/wrong/*.tar"))
+    many = sorted(bazel.workspace.glob("bazel-bin/wrong/many*.tar"))
     assert [path.name for path in many] == [f"many.{index:02}.tar" for index in range(11)]
     assert "opt/x/lib/libbase.so.1" in file_names(many[0])
+    assert "Give either `bundle` or `binary`" in error
+    assert "x/lib/libbase.so.1\n" in (bazel.workspace / "bazel-bin/wrong/lowest.txt").read_text()
+    assert "x/lib/libbase.so.1" in file_names(bazel.workspace / "bazel-bin/wrong/chosen.tar.gz")

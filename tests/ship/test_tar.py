@@ -9,11 +9,12 @@ import tarfile
 import pytest
 
 from ship.image import file_names
+from support.user import shell
 
 MIB = 1 << 20
 
 
-def write_layers(tool, folder, files, count, prefix="opt/app"):
+def write_layers(tool, folder, files, count, prefix="opt/app", compression=None, **options):
     """`files` maps a path to its bytes. Those under extra/ go in as one folder."""
     for path, content in files.items():
         (folder / "in" / path).parent.mkdir(parents=True, exist_ok=True)
@@ -24,9 +25,10 @@ def write_layers(tool, folder, files, count, prefix="opt/app"):
         "prefix": prefix,
         "files": {path: f"{folder}/in/{path}" for path in given},
         "layers": list(map(str, tars)),
+        "compression": compression,
     }
     (folder / "request.json").write_text(json.dumps({"protocol": 1, "request": {"tar": request}}))
-    tool("bazel", folder / "request.json")
+    tool("bazel", folder / "request.json", **options)
     return tars
 
 
@@ -100,6 +102,39 @@ def test_the_split_is_stable(tool, tmp_path):
     assert changed("grown", {"lib/liba.so": b"a" * 8 * MIB}) == [2]
     roomy = write_layers(tool, tmp_path / "roomy", files, 6)
     assert list(map(names_in_app, roomy))[3:] == [["lib/libc.so"], kernels, []]
+
+
+@pytest.mark.parametrize("compression", ["gzip", "zstd"])
+def test_a_compressed_layer_is_the_plain_one_on_any_number_of_cores(tool, tmp_path, compression):
+    files = random_files(random.Random(0)) | {"lib/liblarge.so": random.Random(1).randbytes(20_000) * 500}
+
+    def one_core():
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+    plain = write_layers(tool, tmp_path / "plain", files, 3)
+    packed = write_layers(tool, tmp_path / "all", files, 3, compression=compression)
+    alone = write_layers(tool, tmp_path / "one", files, 3, compression=compression, preexec_fn=one_core)
+    for tar, first, second in zip(plain, packed, alone, strict=True):
+        assert first.read_bytes() == second.read_bytes() and first.stat().st_size < tar.stat().st_size / 10
+        assert subprocess.check_output([compression, "-dc"], input=first.read_bytes()) == tar.read_bytes()
+
+
+@pytest.mark.parametrize("prefix", ["tmp/app", "home/worker/app"])
+def test_the_folders_above_the_prefix_stay_the_base_images(tool, tmp_path, prefix):
+    modes = {"tmp": 0o1777, "home": 0o751, "home/worker": 0o700}
+    for folder, mode in modes.items():
+        (tmp_path / "base" / folder).mkdir(parents=True)
+        (tmp_path / "base" / folder).chmod(mode)
+    write_layers(tool, tmp_path, {"bin/main": b"#!"}, 1, prefix)
+    script = """
+        umoci init --layout image && umoci new --image image:app && tar -cf base.tar -C base .
+        umoci raw add-layer --image image:app base.tar && umoci raw add-layer --image image:app 0.tar
+        umoci unpack --rootless --image image:app unpacked && tar -xpf 0.tar -C base
+    """
+    shell(script, tmp_path, {})
+    for root in [tmp_path / "unpacked/rootfs", tmp_path / "base"]:
+        assert {folder: (root / folder).stat().st_mode & 0o7777 for folder in modes} == modes
+        assert (root / prefix / "bin/main").read_bytes() == b"#!"
 
 
 def test_a_missing_file_is_named(tool, tmp_path):

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tar::{Builder, EntryType, Header};
 
 use super::{Copies, Member};
+use crate::archive::compress::{Compression, Compressor};
 use crate::path;
 
 /// The start of the year 2000. Some tools take a time of 0 for none.
@@ -17,33 +18,62 @@ const BLOCK: u64 = 512;
 /// A file up to this size passes through the buffer. The kernel copies the rest of a larger one.
 const BUFFER: usize = 1 << 16;
 
-type Tar = Builder<BufWriter<File>>;
+type Tar<W> = Builder<BufWriter<W>>;
 
-enum Item<'a> {
+pub(super) enum Item<'a> {
     Folder,
     File(&'a Member),
     /// A hard link to a file that comes earlier.
     Link(&'a Member),
+    Symlink(&'a Path),
 }
 
-pub(super) fn layer(prefix: &str, files: &[Copies], out: &Path) -> Result<()> {
-    let mut entries = BTreeMap::new();
-    for copies in files {
-        for (index, member) in copies.iter().enumerate() {
-            let name = path::join(prefix, &member.path);
-            for (end, _) in name.match_indices('/') {
-                if !entries.contains_key(&name[..=end]) {
-                    entries.insert(name[..=end].to_owned(), Item::Folder);
-                }
-            }
-            let entry = if index == 0 { Item::File } else { Item::Link };
-            entries.insert(name, entry(copies[0]));
-        }
-    }
+/// Each item by its name in the tar.
+type Entries<'a> = BTreeMap<String, Item<'a>>;
 
-    let mut tar = Builder::new(BufWriter::with_capacity(4 * BUFFER, File::create(out)?));
+/// The folders above `prefix` get no entry, which would replace a base image's owner and mode.
+pub(super) fn entries<'a>(
+    prefix: &str,
+    files: &[Copies<'a>],
+    links: impl Iterator<Item = (&'a String, &'a PathBuf)>,
+) -> Entries<'a> {
+    let files = files.iter().flat_map(|copies| {
+        copies.iter().enumerate().map(|(index, &member)| {
+            let item = if index == 0 { Item::File } else { Item::Link };
+            (&member.path, item(copies[0]))
+        })
+    });
+    let mut entries = Entries::new();
+    for (path, item) in files.chain(links.map(|(path, target)| (path, Item::Symlink(target)))) {
+        let name = path::join(prefix, path);
+        for (end, _) in name.match_indices('/') {
+            if end >= prefix.len() && !entries.contains_key(&name[..=end]) {
+                entries.insert(name[..=end].to_owned(), Item::Folder);
+            }
+        }
+        entries.insert(name, item);
+    }
+    entries
+}
+
+pub(super) fn layer(
+    prefix: &str,
+    entries: &Entries,
+    compression: Option<Compression>,
+    out: &Path,
+) -> Result<()> {
+    let file = File::create(out)?;
+    match compression {
+        Some(kind) => write(prefix, entries, Compressor::new(kind, file)?)?.finish()?,
+        None => write(prefix, entries, file)?,
+    };
+    Ok(())
+}
+
+fn write<W: Write>(prefix: &str, entries: &Entries, out: W) -> Result<W> {
+    let mut tar = Builder::new(BufWriter::with_capacity(4 * BUFFER, out));
     let mut head = Vec::with_capacity(BUFFER);
-    for (name, entry) in &entries {
+    for (name, entry) in entries {
         let added = match entry {
             Item::Folder => {
                 let mut header = header(EntryType::Directory, 0o755, 0);
@@ -51,10 +81,14 @@ pub(super) fn layer(prefix: &str, files: &[Copies], out: &Path) -> Result<()> {
             }
             Item::File(member) => append_file(&mut tar, name, member, &mut head),
             Item::Link(original) => append_link(&mut tar, name, prefix, original, &mut head),
+            Item::Symlink(target) => {
+                let mut header = header(EntryType::Symlink, 0o777, 0);
+                Ok(tar.append_link(&mut header, name, target)?)
+            }
         };
         added.with_context(|| format!("cannot add `{name}`"))?;
     }
-    Ok(tar.into_inner()?.flush()?)
+    Ok((tar.into_inner()?.into_inner()).map_err(io::IntoInnerError::into_error)?)
 }
 
 fn header(kind: EntryType, mode: u32, size: u64) -> Header {
@@ -69,8 +103,8 @@ fn header(kind: EntryType, mode: u32, size: u64) -> Header {
 }
 
 /// A file's own mode says nothing: Bazel marks every output, and every remote input, as executable.
-fn mode(head: &[u8]) -> u32 {
-    if head.starts_with(b"\x7fELF") || head.starts_with(b"#!") {
+fn mode(member: &Member, head: &[u8]) -> u32 {
+    if member.is_program || head.starts_with(b"\x7fELF") || head.starts_with(b"#!") {
         0o755
     } else {
         0o644
@@ -87,10 +121,15 @@ fn open(member: &Member, length: usize, head: &mut Vec<u8>) -> io::Result<File> 
     Ok(file)
 }
 
-fn append_file(tar: &mut Tar, name: &str, member: &Member, head: &mut Vec<u8>) -> Result<()> {
+fn append_file(
+    tar: &mut Tar<impl Write>,
+    name: &str,
+    member: &Member,
+    head: &mut Vec<u8>,
+) -> Result<()> {
     let file = open(member, BUFFER, head)?;
     // The builder writes only the header, because it would copy the content in small steps.
-    let mut header = header(EntryType::Regular, mode(head), member.size);
+    let mut header = header(EntryType::Regular, mode(member, head), member.size);
     tar.append_data(&mut header, name, io::empty())?;
     let out = tar.get_mut();
     out.write_all(head)?;
@@ -105,7 +144,7 @@ fn append_file(tar: &mut Tar, name: &str, member: &Member, head: &mut Vec<u8>) -
 }
 
 fn append_link(
-    tar: &mut Tar,
+    tar: &mut Tar<impl Write>,
     name: &str,
     prefix: &str,
     original: &Member,
@@ -113,6 +152,6 @@ fn append_link(
 ) -> Result<()> {
     // Some readers apply a link's mode to the file that it names.
     open(original, 4, head)?;
-    let mut header = header(EntryType::Link, mode(head), 0);
+    let mut header = header(EntryType::Link, mode(original, head), 0);
     Ok(tar.append_link(&mut header, name, path::join(prefix, &original.path))?)
 }
