@@ -11,6 +11,7 @@ if [[ -z ${ACCEL_REPO_TOOL:-} ]]; then
   cargo build --profile "${PROFILE:-release}" --locked --target-dir target
   export ACCEL_REPO_TOOL=$PWD/target/${PROFILE:-release}/accel-repo
 fi
+need_debian pigz
 # Debian's xz decodes more slowly than the liblzma in the tool, so it would be no limit.
 once micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/xz" -c conda-forge 'xz>=5.8'
 PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 exec "$CACHE/venv/bin/python" -m benches.main "$@"

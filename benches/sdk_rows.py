@@ -18,14 +18,18 @@ def command(scratch: Path) -> list[str | Path]:
     return [TOOL, "sdk", "usr", "--lock", scratch / "sdk.lock.json"]
 
 
+def locked_debs(lock: str) -> list[str]:
+    """The paths of a lock's packages, whose mirror is a folder."""
+    return [unquote(urlparse(package["urls"][0]).path) for package in json.loads(lock)["packages"]]
+
+
 def mebibytes(folder: Path) -> str:
     return f"{int(run(['du', '-s', '--apparent-size', '-BM', folder]).split('M')[0]):,} MiB"
 
 
 def first_run(scratch: Path) -> list[Contender]:
     ours = command(scratch)
-    packages = json.loads((scratch / "sdk.lock.json").read_text())["packages"]
-    debs = [unquote(urlparse(package["urls"][0]).path) for package in packages]
+    debs = locked_debs((scratch / "sdk.lock.json").read_text())
     sizes = []
 
     def outcome(folder: Path, _stdout: str) -> object:
