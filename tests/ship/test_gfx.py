@@ -99,7 +99,7 @@ def test_each_image_has_one_gpus_code_and_shares_the_rest(real_bazel, tool, serv
 WORK = """
 #include <hip/hip_runtime.h>
 extern "C" __global__ void work() {}
-int main() { work<<<1, 1>>>(); return hipGetLastError() || hipDeviceSynchronize(); }
+int main(int count, char**) { if (count == 1) return 0; work<<<1, 1>>>(); return hipGetLastError() || hipDeviceSynchronize(); }
 """
 REAL = """
 load("@rules_accel//bazel:defs.bzl", "runtime_bundle")
@@ -123,5 +123,5 @@ def test_a_kernel_is_compiled_for_its_bundles_gpu_alone(real_bazel, tmp_path_fac
     for gpu in gpus:
         program = bazel.workspace / f"bazel-bin/for_{gpu}/bin/main"
         assert hip.registered(program, [gpu]) == [{"work"}]
-        assert dispatched(started(mock, f"--gfx={gpu}", program)) == {(gpu, "work"): 1}
+        assert dispatched(started(mock, f"--gfx={gpu}", program, "launch")) == {(gpu, "work"): 1}
     assert not list(bazel.output_base.glob("execroot/_main/bazel-out/*-ST-*/bin/external/*rocm/runtime/lib/*.so.?"))

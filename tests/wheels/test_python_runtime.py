@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 
@@ -171,6 +173,12 @@ def test_a_program_and_its_children_use_the_runtime(bazel, tool, serve, tmp_path
     # The manual's remedy, for a start that imports no `sitecustomize`.
     late = f"import sys; sys.path += {folders}; import rules_accel_site; exec(open('train.py').read())"
     assert subprocess.check_output([sys.executable, "-S", "-c", late], env=env, cwd=bazel.workspace) == b"1\n"
+
+    # A program that only holds an interpreter is never started again. It works once it has what it asks for.
+    embedder = [shutil.copy("/usr/bin/python3", tmp_path / "embedder"), "-S", "-c", late]
+    result = subprocess.run(embedder, env=env, cwd=bazel.workspace, capture_output=True, text=True, check=False)
+    (wanted,) = re.findall(r"is embedded or privileged; start it with LD_LIBRARY_PATH=(.*)", result.stderr)
+    assert subprocess.check_output(embedder, env=env | {"LD_LIBRARY_PATH": wanted}, cwd=bazel.workspace) == b"1\n"
 
     said = subprocess.check_output([bazel.workspace / "bazel-bin/twice"], env=env, text=True).split()
     assert said[:3] == ["7", "8", "1"] and "/edited_unpacked_wheel/" in said[3] and said[4].endswith("/_main/bundle")

@@ -9,6 +9,7 @@ from . import RESTARTED, SEARCH_PATH
 BY_NAME_SUFFIX = ".by_name"
 # A runtime, and the folder that a BUILD file chose in its place. It tells that folder, once absolute, from the host's.
 CHOSEN = "RULES_ACCEL_CHOSEN_ROOT"
+INTERPRETERS = ("python", "pypy", "platform-python")
 
 
 def _read(folder: str, name: str) -> str:
@@ -17,12 +18,15 @@ def _read(folder: str, name: str) -> str:
 
 
 def _command_line() -> "list[str]":
-    """The interpreter's own arguments. There are none where another program embeds it."""
+    """The interpreter's own arguments. There are none where another program embeds it, which must not start again."""
+    program = os.path.basename(os.path.realpath("/proc/self/exe"))
+    # A hub's `:run` may start the interpreter through the lock's loader, and a root may lack /proc.
+    is_hidden = program.startswith("ld-") or program == "exe"
+    if not (os.path.basename(sys.executable or "") if is_hidden else program).startswith(INTERPRETERS):
+        return []
     if hasattr(sys, "orig_argv"):
         return sys.orig_argv
-    if sys.executable and os.path.realpath("/proc/self/exe") == os.path.realpath(sys.executable):
-        return _read("/proc/self", "cmdline").split("\0")[:-1]
-    return []
+    return [] if is_hidden else _read("/proc/self", "cmdline").split("\0")[:-1]
 
 
 def _search_folders(runtime: str) -> "list[str]":
