@@ -21,14 +21,10 @@ def _installed_path(file):
         return rest
     return "" if file.is_directory else None
 
-def _routes(ctx, out, runtime):
-    """The wheel's folder and each library folder of the runtime, in runfiles and in the output tree."""
+def _routes(ctx, out, runtime, folder):
+    """The wheel's folder and a library folder of the runtime, in runfiles and in the output tree."""
     in_runfiles = join(ctx.label.workspace_name or ctx.workspace_name, ctx.label.package, ctx.label.name)
-    return [
-        [own, join(theirs, folder)]
-        for folder in ["lib"] + (["extra/lib"] if "extra" in runtime.files else [])
-        for own, theirs in [(in_runfiles, runtime.rlocation_path), (out, runtime.path)]
-    ]
+    return [[own, join(theirs, folder)] for own, theirs in [(in_runfiles, runtime.rlocation_path), (out, runtime.path)]]
 
 def _unpacked_wheel_impl(ctx):
     runtime = ctx.attr.runtime[RuntimeInfo] if ctx.attr.runtime else None
@@ -52,8 +48,11 @@ def _unpacked_wheel_impl(ctx):
     inputs = wheels.keys() + ctx.files.zip_deps + copies.keys()
     reports = []
     if runtime:
-        fields["runtime"] = {"libraries": libraries_of(runtime), "lock": runtime.lock, "routes": _routes(ctx, out, runtime)}
+        fields["runtime"] = {"libraries": libraries_of(runtime), "lock": runtime.lock, "routes": _routes(ctx, out, runtime, "lib")}
         inputs.append(runtime.lock)
+        if "extra" in runtime.files:
+            fields["runtime"]["nested"] = [join(runtime.files["extra"].path, "lib"), _routes(ctx, out, runtime, "extra/lib")]
+            inputs.append(runtime.files["extra"])
         reports.append(check_action(ctx, runtime, wheels = out))
     _install(ctx, "together", fields, inputs, out)
     runfiles = ctx.runfiles([out] + ctx.files.runtime).merge_all([dep[DefaultInfo].data_runfiles for dep in ctx.attr.wheel_deps])

@@ -100,6 +100,7 @@ def probe_wheel(folder, host):
     return {
         "probe/stubborn.so": library("", source, (), (f"-Wl,--disable-new-dtags,-rpath,{host}/lib", *flags[1:])),
         "probe/ext.so": library("", source, ("librocblas.so.5",), flags),
+        "probe/extra.so": library("", "", ("libhipextra.so.1",)),
         "probe/program": executable(PROGRAM) + b"payload",
         "probe/_C/libcore.so": library("libcore.so", "int core(void) { return 7; }"),
         "probe/plugins/plugin.so": library("", "int core(void); int plug(void) { return core(); }", ("libcore.so",)),

@@ -24,6 +24,9 @@ pub struct Runtime {
     /// The wheels' folder and a library folder of the runtime, below one root. There is a pair for
     /// runfiles and one for Bazel's output tree, since the runfiles may hold only a link to the wheels' folder.
     routes: Vec<(String, String)>,
+    /// Where the action finds the folder of the libraries that a bundle has added from the lock,
+    /// and the routes to it. It does not exist if there are none.
+    nested: Option<(PathBuf, Vec<(String, String)>)>,
     /// The hub's lock, which says which GPUs to keep code for.
     lock: PathBuf,
     /// The paths of the runtime's libraries.
@@ -57,6 +60,9 @@ impl Runtime {
 pub fn link(folder: &Path, runtime: &Runtime) -> Result<()> {
     let manifest = Lock::require(&runtime.lock)?.manifest.unwrap_or_default();
     let (files, host) = (native::files_under(folder)?, Host::of(&manifest.runtime));
+    let nested = runtime.nested.iter().filter(|(folder, _)| folder.is_dir());
+    let mut routes = runtime.routes.clone();
+    routes.extend(nested.flat_map(|(_, routes)| routes.clone()));
     let mut homes = Homes::new();
     for (path, _) in &files {
         let name = base_name(path);
@@ -74,7 +80,7 @@ pub fn link(folder: &Path, runtime: &Runtime) -> Result<()> {
         };
         runtime.second_copy(path).into_iter().for_each(report::warn);
         let edits = Edits {
-            set_rpath: Some(new_search_path(path, &native, &runtime.routes, &homes)),
+            set_rpath: Some(new_search_path(path, &native, &routes, &homes)),
             ..Edits::default()
         };
         gpu::patch(file, file, &edits, manifest.prune_to())?
