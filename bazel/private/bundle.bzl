@@ -47,7 +47,13 @@ def _hub_runtime_impl(ctx):
     check = files and not ctx.attr.skip_check and not ctx.attr._for_bundle[BuildSettingInfo].value
     providers = _runtime_providers(ctx, runtime, parts, check, ctx.attr.is_partial)
     if ctx.label.name == HUB_FOLDER:
-        providers.append(WholeRuntimeInfo(by_name = by_name_folder(ctx, runtime), gfx = ctx.attr.gfx, narrowed = [], prunes = not ctx.attr.skip_pruning))
+        providers.append(WholeRuntimeInfo(
+            by_name = by_name_folder(ctx, runtime),
+            gfx = ctx.attr.gfx,
+            is_narrowed = False,
+            narrowed = [],
+            prunes = not ctx.attr.skip_pruning,
+        ))
     return providers
 
 hub_runtime = rule(
@@ -148,6 +154,7 @@ def _runtime_bundle_impl(ctx):
     return _runtime_providers(ctx, bundle, parts, ctx.attr.check) + [WholeRuntimeInfo(
         by_name = by_name_folder(ctx, bundle, _NESTED),
         gfx = ctx.attr.gfx or whole.gfx,
+        is_narrowed = bool(narrows) or whole.is_narrowed,
         narrowed = [path for path in narrowed if path in files],
         prunes = whole.prunes,
     )]

@@ -22,6 +22,7 @@ WholeRuntimeInfo = provider(
     fields = {
         "by_name": "The folder that `by_name_folder` gave.",
         "gfx": "The GPUs that it is for; empty for all.",
+        "is_narrowed": "Whether those are only some of the manifest's.",
         "narrowed": "The paths of the files that depend on a bundle's `gfx`.",
         "prunes": "Whether the manifest allows removing the code that a file embeds for other GPUs.",
     },

@@ -40,16 +40,24 @@ def bundle_contents(bundle):
 
 _BundlesInfo = provider(
     doc = "The runtimes that a target depends on.",
-    fields = {"files": "A depset with each of their files, and its field of `_contents`."},
+    fields = {
+        "files": "A depset with each of their files, and its field of `_contents`.",
+        "narrowed": "A depset with the folder in runfiles of each that is for only some of the manifest's GPUs.",
+    },
 )
 
 def _find_bundles_impl(target, ctx):
     if RuntimeInfo in target:
         files = getattr(target[RuntimeInfo], "files", None)
-        return [_BundlesInfo(files = depset([(files[path], field) for path, field in _fields(target).items()] if files else []))]
+        is_narrowed = WholeRuntimeInfo in target and target[WholeRuntimeInfo].is_narrowed
+        return [_BundlesInfo(
+            files = depset([(files[path], field) for path, field in _fields(target).items()] if files else []),
+            narrowed = depset([target[RuntimeInfo].rlocation_path] if is_narrowed else []),
+        )]
     values = [getattr(ctx.rule.attr, name) for name in dir(ctx.rule.attr) if name not in ["to_json", "to_proto"]]
     deps = [dep for value in values for dep in (value if type(value) in ["dict", "list"] else [value]) if type(dep) == "Target"]
-    return [_BundlesInfo(files = depset(transitive = [dep[_BundlesInfo].files for dep in deps if _BundlesInfo in dep]))]
+    found = [dep[_BundlesInfo] for dep in deps if _BundlesInfo in dep]
+    return [_BundlesInfo(files = depset(transitive = [it.files for it in found]), narrowed = depset(transitive = [it.narrowed for it in found]))]
 
 find_bundles = aspect(implementation = _find_bundles_impl, attr_aspects = ["*"])
 
@@ -62,6 +70,27 @@ def _runfiles(ctx, info):
     if info.files_to_run.repo_mapping_manifest:
         files["_repo_mapping"] = info.files_to_run.repo_mapping_manifest
     return files
+
+def _move_out(ctx, folders, tree):
+    """Gives folders of the runfiles a place beside them, since images can share a layer only if its paths are equal.
+
+    Those in runfiles hold the names of the program and the bundle, which differ from one GPU to the next.
+    Returns the new places by the old ones, and the links that stand in the old ones.
+    """
+    places, links = {}, {}
+    for index, folder in enumerate(folders):
+        place = "_runtime{}".format(index or "")
+        places[folder + "/"] = place + "/"
+        links[tree + folder] = ctx.actions.declare_symlink("{}.{}".format(ctx.label.name, place))
+        ctx.actions.symlink(output = links[tree + folder], target_path = "../" * (tree + folder).count("/") + place)
+    return places, links
+
+def _place(path, tree, moved):
+    """Where a path of the runfiles goes below the prefix."""
+    for old, new in moved.items():
+        if path.startswith(old):
+            return new + path[len(old):]
+    return tree + path
 
 def binary_contents(ctx, binary):
     """The contents of an executable beside its runfiles.
@@ -76,8 +105,13 @@ def binary_contents(ctx, binary):
     contents, info = _contents(), binary[DefaultInfo]
     program = info.files_to_run.executable
     tree = program.basename + ".runfiles/"
-    of_bundles = dict(binary[_BundlesInfo].files.to_list()) if _BundlesInfo in binary else {}
-    for path, file in _runfiles(ctx, info).items():
+    runfiles = _runfiles(ctx, info)
+    bundles = binary[_BundlesInfo] if _BundlesInfo in binary else _BundlesInfo(files = depset(), narrowed = depset())
+    of_bundles = dict(bundles.files.to_list())
+    carried = [folder for folder in bundles.narrowed.to_list() if any([path.startswith(folder + "/") for path in runfiles])]
+    moved, links = _move_out(ctx, carried, tree)
+    contents.own.update(links)
+    for path, file in runfiles.items():
         # An aspect cannot reach the runtime that a HIP toolchain brings.
         if is_hubs_part(file):
             field = "shared"
@@ -85,7 +119,7 @@ def binary_contents(ctx, binary):
             field = "dependencies"
         else:
             field = "own"
-        getattr(contents, of_bundles.get(file, field))[tree + path] = file
+        getattr(contents, of_bundles.get(file, field))[_place(path, tree, moved)] = file
     contents.own[program.basename] = program
 
     # These are the `__init__.py` files that Python's rules add.
@@ -93,5 +127,5 @@ def binary_contents(ctx, binary):
     if empty_names:
         empty = ctx.actions.declare_file(ctx.label.name + ".empty")
         ctx.actions.write(empty, "")
-        contents.own.update({tree + rlocation_path(ctx, name): empty for name in empty_names})
+        contents.own.update({_place(rlocation_path(ctx, name), tree, moved): empty for name in empty_names})
     return contents

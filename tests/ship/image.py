@@ -28,6 +28,14 @@ def unpacked_image(workspace, folder):
     return root
 
 
+def unpacked(layers, root):
+    """Unpacks layers with GNU tar, lowest first."""
+    root.mkdir(exist_ok=True)
+    for layer in layers:
+        subprocess.run(["tar", "-xf", layer, "-C", root], check=True)
+    return root
+
+
 def python_root(root):
     """A root with Debian's Python, a shell and `env`, and none of what ROCm needs besides the base packages."""
     python = ("python3-minimal", "python3.11-minimal", "libpython3.11-minimal", "libpython3.11-stdlib")

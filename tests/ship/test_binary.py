@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from ship.image import file_names, on_the_mock, python_root
+from ship.image import file_names, on_the_mock, python_root, unpacked
 from ship.sample import MAIN, answers, locked_project
 from support import hip
 from support.docs import snippet
@@ -37,10 +37,8 @@ def test_a_program_starts_from_its_layers(request, fixture, tool, serve, tmp_pat
     bazel.write("BUILD.bazel", BUILD)
     bazel("build", "//:layers", "//:script")
     layers = sorted(bazel.workspace.glob("bazel-bin/layers.?.tar"))
-    subprocess.run(["tar", "-xf", bazel.workspace / "bazel-bin/script.tar", "-C", tmp_path], check=True)
+    unpacked([*layers, bazel.workspace / "bazel-bin/script.tar"], tmp_path)
     assert subprocess.check_output("./bare.sh", shell=True, cwd=tmp_path) == b"no first line\n"
-    for layer in layers:
-        subprocess.run(["tar", "-xf", layer, "-C", tmp_path], check=True)
     app = tmp_path / "opt/app"
     assert all(path.startswith(f"{app}/") for path in mapped_libraries(answers(app / "main")))
     link = app / "main.runfiles/_main/bundle.dir"
@@ -79,8 +77,7 @@ def test_python_calls_real_hip_from_layers_in_a_bare_root(bazel8, tmp_path, tmp_
     bazel8.write("serve.py", SERVE)
     bazel8.write("BUILD.bazel", snippet("guides/shipping.md", 'binary = ":serve"'))
     layers, root = bazel8.files("//:serve_layers"), python_root(tmp_path / "root")
-    for layer in layers:
-        subprocess.run(["tar", "-xf", layer, "-C", root], check=True)
+    unpacked(layers, root)
     for name in ["libamdhip64.so", "libamdhip64.so.5"]:
         write(root / "opt/rocm/lib" / name, library(name))
 

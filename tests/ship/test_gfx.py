@@ -5,18 +5,26 @@ import subprocess
 
 import pytest
 
-from ship.image import file_names
+from ship.image import file_names, unpacked
 from support import fatbins, hip
 from support.docs import snippet
 from support.full_run import slow
 from support.libs import library
 from support.mock import dispatched, launcher, started
 from support.project import USR_LIB, Project, installed, load, paths, returning
+from wheels.builders import LINUX, wheel, write_all
 
 GPUS = ["gfx1100", "gfx942"]
 LOADS = """
 load("@rules_accel//bazel:defs.bzl", "runtime_bundle", "runtime_bundle_test", "runtime_tar")
+load("@rules_accel//bazel:python.bzl", "py_import")
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
+load("@rules_python//python:py_binary.bzl", "py_binary")
+"""
+SERVE = """
+import ctypes, os, probe
+ctypes.CDLL(os.path.dirname(probe.__file__) + "/ext.so"), ctypes.CDLL("librocsparse.so.1")
+print(*sorted(os.listdir(os.environ["ROCM_PATH"] + "/lib/rocblas/library")))
 """
 MORE = """
 runtime_bundle(name = "unlocked", gfx = ["gfx90a"], runtime = "@hub//:runtime", tags = ["manual"])
@@ -44,6 +52,10 @@ def fat(soname, needed=()):
     return fatbins.library(soname, [fatbins.bundle(fatbins.code(*GPUS))], flags=flags)
 
 
+def are_equal(first, second):
+    return [one.read_bytes() == other.read_bytes() for one, other in zip(first, second, strict=True)]
+
+
 def test_each_image_has_one_gpus_code_and_shares_the_rest(real_bazel, tool, serve, tmp_path):
     bazel, project = real_bazel, Project(real_bazel, tool, serve)
     files = installed(USR_LIB, "libplain.so.1", returning("name", "plain")) | installed(USR_LIB, "librocblas.so.5")
@@ -58,8 +70,12 @@ def test_each_image_has_one_gpus_code_and_shares_the_rest(real_bazel, tool, serv
     project.lock(f'packages = ["blas"]\nrocm.gfx = {GPUS}')
     (tmp_path / "librocfft.so.0").write_bytes(library("librocfft.so.0"))
     bazel.write("libmine.so", fat("libmine.so", ("-xnone", str(tmp_path / "librocfft.so.0"))))
+    name = f"probe-1-py3-none-{LINUX}.whl"
+    write_all(bazel.workspace, wheel(name, {"probe/ext.so": library("", "", ("libplain.so.1",))}))
+    python = snippet("guides/shipping.md", "_serve_image", {"@pypi//hip_python:whl": name})
+    bazel.write("serve.py", SERVE)
     bazel.write("linked.c", "int puts(const char*); const char* name(void); int main() { puts(name()); }")
-    bazel.write("BUILD.bazel", LOADS + snippet("guides/shipping.md", "gfx = [gpu]", {"@rocm": "@hub"}) + MORE)
+    bazel.write("BUILD.bazel", LOADS + snippet("guides/shipping.md", "gfx = [gpu]", {"@rocm": "@hub"}) + python + MORE)
     bazel("test", "//:all")
 
     def gpus_in(folder):
@@ -67,18 +83,22 @@ def test_each_image_has_one_gpus_code_and_shares_the_rest(real_bazel, tool, serv
 
     images = {gpu: sorted(bazel.workspace.glob(f"bazel-bin/{gpu}_image.*.tar")) for gpu in GPUS}
     for number, (gpu, layers) in enumerate(images.items()):
-        root = tmp_path / f"root{number}"
-        root.mkdir()
-        for layer in layers:
-            subprocess.run(["tar", "-xf", layer, "-C", root], check=True)
-        app = root / "opt/app"
+        app = unpacked(layers, tmp_path / f"root{number}") / "opt/app"
         assert gpus_in(app) == {gpu} and subprocess.check_output([app / "bin/main"], text=True) == f"{gpu}\n"
         assert {f"lib/libconv_{gpu}.so.1", "lib/rocblas/library/Tensile_fallback.dat"} <= paths(app)
         load(app / "lib/librocsparse.so.1")
-    first, second = ([layer.read_bytes() for layer in layers] for layers in images.values())
-    assert [one == other for one, other in zip(first, second, strict=True)] == [True, True, False, False]
+    assert are_equal(*images.values()) == [True, True, False, False]
     shared = {"libplain.so.1", "librocblas.so.5", "rocblas/library/Tensile_fallback.dat"}
     assert {f"opt/app/lib/{name}" for name in shared} <= set(file_names(images["gfx942"][0]))
+
+    served = {gpu: sorted(bazel.workspace.glob(f"bazel-bin/{gpu}_serve_image.?.tar")) for gpu in GPUS}
+    for number, (gpu, layers) in enumerate(served.items()):
+        root = unpacked(layers, tmp_path / f"served{number}")
+        said = subprocess.check_output([root / f"opt/app/{gpu}_serve"], cwd="/", text=True)
+        assert said.split() == ["Tensile_fallback.dat", f"Tensile_{gpu}.dat"]
+        assert gpus_in(root / "opt/app/_runtime") == {gpu}
+    assert are_equal(*served.values()) == [True, True, False, False, False]
+    assert "opt/app/_runtime/lib/libplain.so.1" in file_names(served["gfx942"][0])
 
     # Each of the hub's libraries is edited once, though a program links it in its GPU's own configuration.
     edits = bazel("aquery", 'mnemonic("AccelPatch", deps(//:one))', "--output=text").stdout
