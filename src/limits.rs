@@ -32,6 +32,11 @@ pub const DECODER_MEMORY: Limit = limit(
 );
 pub const INDEX_SIZE: Limit = limit("ACCEL_REPO_MAX_INDEX_SIZE", "bytes of index", 1 << 30);
 pub const INDEX_NAMES: Limit = limit("ACCEL_REPO_MAX_INDEX_NAMES", "package names", 10_000_000);
+pub const LISTED_FILES: Limit = limit(
+    "ACCEL_REPO_MAX_LISTED_FILES",
+    "entries for the wanted libraries",
+    100_000,
+);
 pub const LINE_LENGTH: Limit = limit("ACCEL_REPO_MAX_LINE_LENGTH", "bytes in one line", 1 << 20);
 pub const SOLVER_STEPS: Limit = limit("ACCEL_REPO_MAX_SOLVER_STEPS", "steps", 100_000_000);
 pub const ELF_TABLE_SIZE: Limit = limit(

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::native::copy;
 use crate::model::{Lock, Manifest};
+use crate::bazel::unpack::in_repository;
 use crate::path::{base_name, below};
 use crate::report::with_hint;
 
@@ -40,11 +41,11 @@ fn first_if_identical<'a>(path: &str, files: &[&'a Path]) -> Result<&'a Path> {
         {
             return Err(with_hint(
                 format!(
-                    "two packages disagree on `{path}` in the bundle:\n  {}\n  {}",
+                    "two packages disagree on `{path}` in the bundle, or two files of one that no link tells apart:\n  {}\n  {}",
                     first.display(),
                     other.display()
                 ),
-                "keep only one of them in `packages`, or put the other in `exclude`",
+                "keep only one package in `packages`, or put the other in `exclude`; of one package, a `strip_prefix` can leave a file out",
             ));
         }
     }
@@ -70,8 +71,9 @@ pub struct Extend {
 impl Extend {
     /// The files at or under a source, each with its path relative to that.
     fn files(&self, source: PackagePath) -> Vec<(&str, &Path)> {
+        let top = in_repository(source.path);
         let files = (self.optional.get(source.package).into_iter().flatten())
-            .filter_map(|(path, file)| Some((below(source.path, path)?, file.as_path())));
+            .filter_map(|(path, file)| Some((below(&top, path)?, file.as_path())));
         files.collect()
     }
 

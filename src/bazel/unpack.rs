@@ -82,16 +82,19 @@ fn name_for_bazel(name: &str, is_file: bool) -> Option<String> {
     if is_file && matches!(name, "BUILD" | "BUILD.bazel" | "REPO.bazel") {
         return Some(format!("{name}.upstream"));
     }
-    let unnameable = |c: char| c == ':' || c == '\\' || c.is_control();
+    Some(in_repository(name)).filter(|new| new != name)
+}
+
+/// Where a path of an archive is in its repository. A label cannot hold some characters.
+pub(super) fn in_repository(path: &str) -> String {
     let escape = |c: char| {
-        if unnameable(c) {
+        if c == ':' || c == '\\' || c.is_control() {
             format!("%{:02X}", u32::from(c))
         } else {
             c.to_string()
         }
     };
-    name.contains(unnameable)
-        .then(|| name.chars().map(escape).collect())
+    path.chars().map(escape).collect()
 }
 
 fn shown(path: &Path) -> String {

@@ -132,7 +132,7 @@ pub fn choose<'a>(
     );
 
     let scanned = all.iter().map(|(name, taken)| (*name, taken.contents));
-    let offered = Suppliers::new(scanned, |package, library| {
+    let offered = Suppliers::new(arch, scanned, |package, library| {
         let (taken, path) = (&all[package], library.path.as_str());
         let is_placed = taken.place(places, catalog.gpus, path).is_some();
         let is_hidden = !layout::is_library_folder(parent(path));

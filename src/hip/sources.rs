@@ -69,7 +69,8 @@ fn libraries<'a>(packages: &[&'a Artifact]) -> Suppliers<'a> {
         |name: &str| (packages.iter()).any(|package| package.compiler && package.name == name);
     let scanned =
         (packages.iter()).filter_map(|package| Some((&*package.name, package.contents.as_ref()?)));
-    Suppliers::new(scanned, |package, Library { path, .. }| {
+    let arch = packages.first().map_or("", |package| &package.arch);
+    Suppliers::new(arch, scanned, |package, Library { path, .. }| {
         Some((
             path,
             (!is_part(package), !path.starts_with("opt/"), path.len()),

@@ -56,6 +56,18 @@ pub struct Library {
     pub opens: Vec<Soname>,
     #[serde(flatten)]
     pub demands: Demands,
+    /// Present if its package has other files with this soname. Old locks never have it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub variant: Option<Variant>,
+}
+
+/// What tells a library from the other files of its package that have its soname.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    pub cpu: String,
+    /// The folder in which the soname is this file's name, or a link to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub named_in: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -3,21 +3,21 @@
 
 use std::io::{BufRead, Read};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use memchr::memmem::Finder;
 
 use super::AptCatalog;
 use crate::apt::Version;
 use crate::apt::release::Checksum;
 use crate::archive::decompressed;
-use crate::limits::LINE_LENGTH;
+use crate::limits::{LINE_LENGTH, UNPACKED_SIZE};
 use crate::model::Artifact;
 use crate::net::Client;
 use crate::path::base_name;
 use crate::report;
 
 /// Hears of a file's path and of one package that has it.
-pub type Visitor<'a> = &'a mut dyn FnMut(&str, &str);
+pub type Visitor<'a> = &'a mut dyn FnMut(&str, &str) -> Result<()>;
 
 /// One version of a package, as a file to download.
 pub struct PackageFile {
@@ -102,7 +102,11 @@ impl AptCatalog {
 /// Each line is a path, white space, and `SECTION/PACKAGE` entries that commas separate.
 fn read(text: &mut dyn BufRead, visit: Visitor) -> Result<()> {
     let (max_length, suffix, mut line) = (LINE_LENGTH.get()?, Finder::new(b".so"), Vec::new());
+    // Ubuntu's list every file of every kernel, so they can be larger than any index of packages.
+    let (max_size, mut size) = (UNPACKED_SIZE.get()?, 0);
     loop {
+        size += line.len() as u64;
+        ensure!(size <= max_size, UNPACKED_SIZE.exceeded(max_size));
         line.clear();
         match text
             .take(max_length.saturating_add(1))
@@ -122,7 +126,7 @@ fn read(text: &mut dyn BufRead, visit: Visitor) -> Result<()> {
             if path.ends_with(".so") || base_name(path).contains(".so.") {
                 packages
                     .split(',')
-                    .for_each(|package| visit(path, base_name(package)));
+                    .try_for_each(|package| visit(path, base_name(package)))?;
             }
         }
     }

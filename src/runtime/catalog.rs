@@ -62,7 +62,7 @@ impl<'a> Catalog<'a> {
             let packages = &catalog.packages;
             (catalog.wanted).retain(|name| !rules.is_only_for_tests(packages[name].1));
         }
-        catalog.libraries = catalog.index_libraries();
+        catalog.libraries = catalog.index_libraries(arch);
         Some(catalog)
     }
 
@@ -82,10 +82,10 @@ impl<'a> Catalog<'a> {
         reached
     }
 
-    fn index_libraries(&self) -> Suppliers<'a> {
+    fn index_libraries(&self, arch: &str) -> Suppliers<'a> {
         let host = Host::of(&self.settings);
         let packages = (self.packages.iter()).map(|(package, (_, contents))| (*package, *contents));
-        Suppliers::new(packages, |package, library| {
+        Suppliers::new(arch, packages, |package, library| {
             let path = self.source(package, &library.path)?.path;
             let is_hidden = !layout::is_library_folder(parent(path));
             let is_offered =

@@ -10,16 +10,16 @@ use sha2::{Digest, Sha256};
 use super::layout;
 use super::mentions::{self, Watched};
 use crate::archive::{self, Kind, Member};
-use crate::elf::Class;
+use crate::elf::{Class, Cpu};
 use crate::model::contents::Soname;
-use crate::model::contents::{Demands, Library, Program, stem};
+use crate::model::contents::{Demands, Library, Program, Variant, stem};
 use crate::model::manifest::targets::is_plain_name;
 use crate::model::{Contents, Rules};
 use crate::path::{base_name, join, parent, simplify};
 use crate::{elf, gpu};
 
 /// Raise it when the code below finds something new. A change of the rules needs no such care.
-const SCANNER: u32 = 4;
+const SCANNER: u32 = 5;
 /// A file with more names than this is not listing what it opens.
 const MOST_NAMES: usize = 10_000;
 
@@ -47,7 +47,7 @@ pub fn scan(archive: &Path, rules: &Rules) -> Result<Contents> {
 
 struct Scanner<'a> {
     rules: &'a Rules,
-    /// Until [`Scanner::finish`], a library's `opens` holds every stem that it mentions.
+    /// Until [`Scanner::finish`], every library has a `variant`, and its `opens` holds every stem that it mentions.
     contents: Contents,
     /// Each link's path, with the path that it leads to.
     links: BTreeMap<String, String>,
@@ -166,6 +166,10 @@ impl Scanner<'_> {
                         needed,
                         opens,
                         demands,
+                        variant: Cpu::from_machine(linkage.machine).map(|cpu| Variant {
+                            cpu: cpu.name().to_owned(),
+                            named_in: None,
+                        }),
                     });
                 }
             }
@@ -184,8 +188,48 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    fn finish(self) -> Contents {
-        let mut contents = self.contents;
+    /// A path, and each that its links lead to. Linux follows at most 40.
+    fn chain<'s>(&'s self, path: &'s String) -> impl Iterator<Item = &'s String> {
+        std::iter::successors(Some(path), |path| self.links.get(*path)).take(40)
+    }
+
+    /// Says where the soname leads to each file that shares it with another.
+    fn tell_variants_apart(&self, libraries: &mut [Library]) {
+        let mut counts: BTreeMap<Soname, usize> = BTreeMap::new();
+        let mut names: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
+        for library in libraries.iter() {
+            *counts.entry(library.soname.clone()).or_default() += 1;
+        }
+        for link in self.links.keys() {
+            names
+                .entry(self.chain(link).last().unwrap_or(link))
+                .or_default()
+                .push(link);
+        }
+        for Library {
+            path,
+            soname,
+            variant,
+            ..
+        } in libraries
+        {
+            variant.take_if(|_| counts[soname] == 1);
+            let Some(variant) = variant else { continue };
+            let names = names
+                .get(path)
+                .into_iter()
+                .flatten()
+                .copied()
+                .chain([&*path]);
+            let named = names.filter(|name| base_name(name) == soname.as_str());
+            let best = named.min_by_key(|name| !layout::is_library_folder(parent(name)));
+            variant.named_in = best.map(|name| parent(name).to_owned());
+        }
+    }
+
+    fn finish(mut self) -> Contents {
+        let mut contents = std::mem::take(&mut self.contents);
+        self.tell_variants_apart(&mut contents.libraries);
         contents.libraries.sort_by(|a, b| a.path.cmp(&b.path));
         contents.programs.sort_by(|a, b| a.path.cmp(&b.path));
         let sonames: BTreeSet<Soname> = contents
@@ -216,12 +260,11 @@ impl Scanner<'_> {
                 .collect();
         }
         for path in self.links.keys().chain(&self.executables) {
-            // Linux follows at most 40 links.
-            let mut chain =
-                std::iter::successors(Some(path), |path| self.links.get(*path)).take(40);
             if layout::is_command_folder(parent(path))
                 && is_plain_name(base_name(path))
-                && let Some(file) = chain.find(|path| self.executables.contains(*path))
+                && let Some(file) = self
+                    .chain(path)
+                    .find(|path| self.executables.contains(*path))
             {
                 let known = contents
                     .commands

@@ -1,14 +1,16 @@
 //! Which package supplies a library's name.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::{Bound, Deref};
 
 use super::layout;
-use crate::model::Contents;
-use crate::model::contents::{Library, stem, unversioned};
+use crate::elf::Cpu;
+use crate::model::contents::{Library, Variant, stem, unversioned};
 use crate::model::manifest::targets::is_plain_name;
 use crate::model::rules::StemPattern;
-use crate::path::base_name;
+use crate::model::{Arch, Contents};
+use crate::path::{base_name, parent};
 
 /// A file or folder of a package, after its prefix is stripped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,11 +19,42 @@ pub struct PackagePath<'a> {
     pub path: &'a str,
 }
 
-/// The packages that have an equal claim to a library's name.
+/// The files that have an equal claim to a library's name, and so must be equal.
 #[derive(Debug)]
 pub struct Provider<'a> {
     pub library: &'a Library,
     pub sources: Vec<PackagePath<'a>>,
+}
+
+/// The numbers after `.so` in a name.
+fn version(name: &str) -> Vec<u64> {
+    let parts = name[stem(name).len()..].split('.');
+    parts.filter_map(|part| part.parse().ok()).collect()
+}
+
+/// Lower is better among a package's files with one soname: its own links decide, then the CPU, then the folder.
+fn unfitness(library: &Library, cpu: Option<Cpu>) -> [bool; 4] {
+    let Some(Variant { cpu: own, named_in }) = &library.variant else {
+        return [false; 4];
+    };
+    [
+        named_in.is_none(),
+        cpu.is_some_and(|cpu| cpu.name() != own),
+        !layout::is_library_folder(named_in.as_deref().unwrap_or(parent(&library.path))),
+        layout::is_special_build(&library.path),
+    ]
+}
+
+/// Old locks: the scan has no links, so the lowest of these wins. Within a folder, that is the file that `ldconfig` would link.
+fn guess(path: &str, soname: &str) -> impl Ord + use<> {
+    let name = base_name(path);
+    let is_backup = !layout::is_loadable_name(name);
+    (
+        is_backup,
+        parent(path).len(),
+        name != soname,
+        Reverse(version(name)),
+    )
 }
 
 /// Some packages' libraries, by soname.
@@ -41,12 +74,14 @@ impl<'a> Deref for Suppliers<'a> {
 }
 
 impl<'a> Suppliers<'a> {
-    /// `offer` gives the path and the rank of each library that counts. The lowest rank wins a name.
+    /// `offer` gives the path and the rank of each library that counts. Of a package's files with one
+    /// soname, only the best for `arch` are ranked. The lowest rank wins a name.
     pub fn new<Rank: Ord + Copy>(
+        arch: &str,
         packages: impl IntoIterator<Item = (&'a str, &'a Contents)>,
         offer: impl Fn(&'a str, &'a Library) -> Option<(&'a str, Rank)>,
     ) -> Self {
-        let mut all = Self::default();
+        let (mut all, cpu) = (Self::default(), Arch::named(arch).cpu);
         let mut offers: BTreeMap<&str, Vec<(Rank, PackagePath, &Library)>> = BTreeMap::new();
         for (package, contents) in packages {
             let links = contents.links.iter();
@@ -67,10 +102,23 @@ impl<'a> Suppliers<'a> {
             }
         }
         for (soname, mut offers) in offers {
-            offers.sort_by_key(|(rank, source, _)| (*rank, source.package, source.path.len()));
+            let mut fittest = BTreeMap::new();
+            for (_, source, library) in &offers {
+                let known = fittest
+                    .entry(source.package)
+                    .or_insert(unfitness(library, cpu));
+                *known = unfitness(library, cpu).min(*known);
+            }
+            offers
+                .retain(|(_, source, library)| unfitness(library, cpu) == fittest[source.package]);
+            offers.sort_by_cached_key(|(rank, source, _)| {
+                (*rank, source.package, guess(source.path, soname))
+            });
             let (best, _, library) = offers[0];
             offers.retain(|offer| offer.0 == best);
-            offers.dedup_by_key(|offer| offer.1.package);
+            offers.dedup_by(|later, first| {
+                later.1.package == first.1.package && later.2.variant.is_none()
+            });
             let sources = offers.into_iter().map(|offer| offer.1).collect();
             all.by_soname.insert(soname, Provider { library, sources });
         }
@@ -79,7 +127,7 @@ impl<'a> Suppliers<'a> {
 
     /// All the libraries of one package, wherever they lie.
     pub fn in_package(package: &'a str, contents: &'a Contents) -> Self {
-        Self::new([(package, contents)], |_, library| {
+        Self::new("", [(package, contents)], |_, library| {
             Some((&library.path, ()))
         })
     }
@@ -128,10 +176,8 @@ impl<'a> Suppliers<'a> {
     }
 
     fn newest(&self, wanted: &str) -> Option<&'a str> {
-        let version = |soname: &&str| -> Vec<u64> {
-            let parts = soname[stem(soname).len()..].split('.');
-            parts.filter_map(|part| part.parse().ok()).collect()
-        };
-        self.with_stem(wanted).into_iter().max_by_key(version)
+        self.with_stem(wanted)
+            .into_iter()
+            .max_by_key(|soname| version(soname))
     }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::bazel::build_file::{Target, Value};
 use crate::bazel::package::{HEADER_FILES, default_target};
 use crate::bazel::package_repository;
+use crate::bazel::unpack::in_repository;
 use crate::elf::Edits;
 use crate::gpu::Gfx;
 use crate::model::Arch;
@@ -89,8 +90,9 @@ impl Labels {
 
     pub fn in_package(&self, package: &str, arch: &str, target: &str) -> String {
         format!(
-            "@{}//:{target}",
-            package_repository(&self.hub, package, arch)
+            "@{}//:{}",
+            package_repository(&self.hub, package, arch),
+            in_repository(target)
         )
     }
 

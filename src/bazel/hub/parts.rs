@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::runtime::Writer;
 use crate::bazel::build_file::{Target, Value};
 use crate::bazel::package::{data_programs_target, data_target, default_target, gpu_target};
+use crate::bazel::unpack::in_repository;
 use crate::path::base_name;
 use crate::runtime::{PackagePath, Part};
 
@@ -63,7 +64,9 @@ impl Writer<'_> {
         };
         let srcs = Value::list(self.sources(part).into_keys());
         let roots = Value::list(BTreeSet::from_iter(
-            part.sources().iter().map(|source| source.path),
+            part.sources()
+                .iter()
+                .map(|source| in_repository(source.path)),
         ));
         let has_first_scan = self.plan.catalog.has_first_scan;
         Ok(match part {
@@ -85,7 +88,11 @@ impl Writer<'_> {
                 crate::file::write_output(&file, stub.to_bytes()?)?;
                 files(Value::list([&file]), path, Value::list([&file]))
             }
-            Part::Headers { path, folders, .. } => files(srcs, path, folders.clone().into()),
+            Part::Headers { path, folders, .. } => files(
+                srcs,
+                path,
+                Value::list(folders.iter().map(|it| in_repository(it))),
+            ),
             Part::Data {
                 path,
                 sources,

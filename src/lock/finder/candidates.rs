@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::likeness::{LibraryName, PackageName, Place, SAME_NAME};
 use crate::apt::Relation;
+use crate::limits::LISTED_FILES;
 use crate::lock::packages::Offered;
 use crate::model::Artifact;
 use crate::model::contents::stem;
@@ -53,7 +54,7 @@ pub struct Listed {
 pub struct Candidates<'a> {
     offered: &'a Offered,
     release: Option<&'a dyn Release>,
-    arch: &'a str,
+    pub arch: &'a str,
     /// By stem, what the `Contents` indexes list. A stem is here once it has been looked up.
     listed: BTreeMap<String, Vec<Listed>>,
     /// The sources that have no usable `Contents` index, and their packages' names.
@@ -85,7 +86,7 @@ impl<'a> Candidates<'a> {
         for stem in &stems {
             self.listed.insert(stem.to_string(), Vec::new());
         }
-        let catalog = &self.offered.catalog;
+        let (catalog, most, mut count) = (&self.offered.catalog, LISTED_FILES.get()?, 0);
         for source in 0..self.offered.tables.len() {
             if stems.is_empty() || self.unlisted_sources.contains(&source) {
                 continue;
@@ -102,7 +103,10 @@ impl<'a> Candidates<'a> {
                         package: package.into(),
                     };
                     self.listed.entry(stem(file).into()).or_default().push(line);
+                    count += 1;
+                    ensure!(count <= most, LISTED_FILES.exceeded(most));
                 }
+                Ok(())
             };
             if !catalog.shared_libraries(client, source, self.arch, &mut note)? {
                 self.unlisted_sources.insert(source);

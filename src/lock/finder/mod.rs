@@ -198,9 +198,11 @@ impl<'a> Finder<'a> {
 
     fn record(&mut self, candidate: &Candidate<'a>, contents: &Contents) {
         let package = &candidate.package.name;
-        let offered = Suppliers::new([(package.as_str(), contents)], |_, library| {
-            Some((&library.path, Place::of(&library.path, candidate.prefix)?))
-        });
+        let offered = Suppliers::new(
+            self.candidates.arch,
+            [(package.as_str(), contents)],
+            |_, library| Some((&library.path, Place::of(&library.path, candidate.prefix)?)),
+        );
         for (name, library) in offered.names() {
             let Some(place) = Place::of(&library.path, candidate.prefix) else {
                 continue;
