@@ -2,12 +2,14 @@
 //!
 //! `toml_edit` cannot promise that: it drops carriage returns, and gives a line's comment to the next entry.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 use toml::de::DeTable;
 
 use crate::apt::Dependency;
+use crate::apt::relation::Operator;
 use crate::model::{Lock, Manifest};
 use crate::report::{self, with_hint};
 use crate::{sdk, text};
@@ -30,6 +32,18 @@ fn has_same_names(a: &Dependency, b: &Dependency) -> bool {
         && a.iter()
             .zip(b)
             .all(|(a, b)| a.name == b.name && a.arches == b.arches)
+}
+
+/// Whether an entry allows only greater versions than some, or only less.
+fn side(entry: &Dependency) -> Option<Ordering> {
+    let [relation] = &entry.alternatives[..] else {
+        return None;
+    };
+    match relation.constraint.as_ref()?.operator {
+        Operator::Less | Operator::AtMost => Some(Ordering::Less),
+        Operator::Equal => None,
+        Operator::AtLeast | Operator::Greater => Some(Ordering::Greater),
+    }
 }
 
 impl RootList {
@@ -98,17 +112,27 @@ impl RootList {
             .iter()
             .filter(|(_, old)| has_same_names(old, root))
             .collect();
-        match listed[..] {
-            [] => self.insert(&list, &root.to_string(), &literal),
-            [(_, old), ..] if !asks_for_version || (old == root && listed.len() == 1) => {
-                report::note(format_args!("`{old}` is already in `packages`"));
-            }
-            [(span, _)] => self.text.replace_range(span.clone(), &literal),
-            [.., (span, _)] => {
-                self.delete(span.clone());
-                self.add(root)?;
-            }
+        let known = (listed.iter()).find(|(_, old)| !asks_for_version || old == root);
+        if let Some((_, old)) = known {
+            report::note(format_args!("`{old}` is already in `packages`"));
+            return Ok(());
         }
+        // Of several entries, a bound on the other side stays.
+        let is_replaced = |old: &Dependency| {
+            listed.len() == 1
+                || side(old)
+                    .zip(side(root))
+                    .is_none_or(|(old, new)| old == new)
+        };
+        let mut replaced = listed.iter().filter(|(_, old)| is_replaced(old));
+        let Some((first, _)) = replaced.next() else {
+            self.insert(&list, &root.to_string(), &literal);
+            return Ok(());
+        };
+        for (span, _) in replaced.rev() {
+            self.delete(span.clone());
+        }
+        self.text.replace_range(first.clone(), &literal);
         Ok(())
     }
 

@@ -164,3 +164,19 @@ def test_add_leaves_each_other_lines_end_as_it_is(project, source):
     project.manifest.write_bytes(text.encode())
     run(project, "add", "c")
     assert project.manifest.read_bytes() == text.replace('"a"]', '"a", "c"]').encode()
+
+
+@pytest.mark.parametrize(
+    ("added", "after"),
+    [
+        ("c (>= 1)", ["c (>= 1)", "c (<< 3)"]),
+        ("c (<< 3)", ["c (>= 1)", "c (<< 3)"]),
+        ("c (>> 1.0)", ["c (>> 1.0)", "c (<< 3)"]),
+        ("c (<= 1.0)", ["c (>= 1)", "c (<= 1.0)"]),
+        ("c (= 1.0)", ["c (= 1.0)"]),
+    ],
+)
+def test_a_bound_replaces_only_its_own_side(project, source, added, after):
+    project.write(["c (>= 1)", "c (<< 3)"], source)
+    run(project, "add", added)
+    assert project.listed == after

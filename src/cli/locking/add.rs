@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::lock::Files;
+use super::turn::Turn;
 use crate::apt::Dependency;
 use crate::edit::add;
 use crate::edit::root_list::RootList;
@@ -122,11 +123,12 @@ struct Edit<'a> {
     roots: RootList,
     previous: Previous,
     client: net::Client,
+    _turn: Turn,
 }
 
 impl<'a> Edit<'a> {
     fn start(args: &'a SharedArgs) -> Result<Self> {
-        let path = &args.files.manifest;
+        let (path, turn) = (&args.files.manifest, args.files.turn()?);
         Manifest::load(path, sdk::normalise)?;
         let original = fs_err::read(path)?;
         Ok(Self {
@@ -135,6 +137,7 @@ impl<'a> Edit<'a> {
             original,
             previous: Previous::read(&args.files.lock())?,
             client: net::Client::new(&args.net)?,
+            _turn: turn,
         })
     }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::turn::Turn;
 use crate::inspect::diff::Diff;
 use crate::lock::{Previous, Stage, Update, warn_of_unused_values};
 use crate::model::lock::encoding_fault;
@@ -57,9 +58,15 @@ impl Files {
     pub fn lock(&self) -> PathBuf {
         (self.lock.clone()).unwrap_or_else(|| self.manifest.with_extension("lock.json"))
     }
+
+    /// Waits until no other command is between reading the two and writing them.
+    pub fn turn(&self) -> Result<Turn> {
+        Turn::take(&[&self.manifest, &self.lock()])
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let _turn = args.files.turn()?;
     let manifest = Manifest::load(&args.files.manifest, sdk::normalise)?;
     let path = args.files.lock();
     if args.check {

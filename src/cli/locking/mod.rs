@@ -11,6 +11,7 @@ mod lock;
 mod mirror;
 mod sbom;
 mod sdk;
+mod turn;
 mod why;
 
 #[derive(clap::Subcommand)]

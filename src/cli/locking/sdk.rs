@@ -52,7 +52,7 @@ pub struct Args {
 
 /// The lock, which must agree with the manifest that it is named after, if that exists.
 fn fresh_lock(files: &Files) -> Result<Lock> {
-    let path = files.lock();
+    let (path, _turn) = (files.lock(), files.turn()?);
     let lock = Lock::require(&path)?;
     let fault = if files.manifest.with_extension("lock.json") == path && files.manifest.exists() {
         lock.staleness(&Manifest::load(&files.manifest, sdk::normalise)?)
