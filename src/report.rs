@@ -113,6 +113,11 @@ pub fn printable(text: &str) -> String {
     out
 }
 
+/// Escapes line ends, so that a name from a file cannot pass for a line of a message.
+pub fn on_one_line(name: &str) -> String {
+    name.replace('\n', "\\n")
+}
+
 /// Prints a line for the person at the terminal. A closed stderr is not worth failing for.
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));

@@ -1,4 +1,4 @@
-"""Compares `check` with real `dlopen` and `execve` on generated runtimes, under two versions of glibc.
+"""Compares `check` with real `dlopen` and `execve` on generated runtimes, under two versions of glibc, or three in a full run.
 
 RULES_ACCEL_SEEDS=FIRST:END chooses the runtimes.
 """
@@ -80,8 +80,8 @@ def way_of(root, path, file):
     return (file.folder if file.is_program else os.path.dirname(path)), file
 
 
-def test_check_agrees_with_the_loader(tool, systems, host_symbols):
-    counts, disagreements = Counter(), []
+def test_check_agrees_with_the_loader(tool, systems, older_systems, host_symbols):
+    counts, disagreements, systems = Counter(), [], older_systems + systems
     for seed in range(*map(int, SEEDS.split(":"))):
         runtime = Runtime(seed, host_symbols)
         root = systems[0].root / "runtime"
@@ -91,7 +91,9 @@ def test_check_agrees_with_the_loader(tool, systems, host_symbols):
             is_sound, complaints = loaders_verdict(system, runtime, root)
             found = brief(verdict(tool, root, *system.ceilings)["findings"])
             counts[system.suite, {True: "sound", False: "broken", None: "either"}[is_sound]] += 1
-            if is_sound == bool(found):
+            # Before 2.36 the loader passes over packed relocations, and the file fails only when it is used.
+            is_too_new = system.suite == "bullseye" and any(need == "GLIBC_ABI_DT_RELR" for *_, need in found)
+            if is_sound == bool(found) and not is_too_new:
                 what = "false refusal" if is_sound else "false pass"
                 disagreements.append(f"seed {seed}, {system.suite}, {runtime.twists}: {what}: {found or complaints}")
         shutil.rmtree(root)

@@ -8,6 +8,7 @@ from support import elf_writer
 from support.bundles import brief, findings, put, verdict, write_lock
 from support.elf_writer import NEEDED, Elf, Symbol
 from support.elves import AARCH64_CC, Loader, write
+from support.full_run import slow
 from support.systems import exports, versions
 
 LIBRARIES = ("libc.so.6", "libm.so.6", "libmvec.so.1", "libresolv.so.2", "libstdc++.so.6", "libgcc_s.so.1")
@@ -125,3 +126,27 @@ def test_a_ceiling_of_the_wrong_kind_is_refused_with_a_right_one(tool, tmp_path,
     flag = tool("check", library, f"--{key.replace('_', '-')}={value}", status=2).stderr
     for error in (flag, tool.fails("lock"), tool.fails("check", library, "--lock", lock)):
         assert f"`{value}` is not" in error and f"`{right}`" in error
+
+
+def test_a_name_that_moved_into_libc_needs_its_old_library(tool, tmp_path):
+    create = Symbol("pthread_create", "GLIBC_2.2.5", "libc.so.6", relocation=elf_writer.R_64)
+    alone = needing(tmp_path / "alone/liba.so", imports=[create])
+    assert findings(tool, alone, "--max-glibc=2.31") == [("liba.so", "host-too-old", "GLIBC_2.34")]
+    assert findings(tool, alone, "--max-glibc=2.34") == []
+    linked = needing(tmp_path / "linked/liba.so", ("libpthread.so.0", "GLIBC_2.2.5"), imports=[create])
+    assert findings(tool, linked, "--max-glibc=2.31") == []
+
+
+@slow
+@pytest.mark.parametrize("beside", ["libc.so.6", "libpthread.so.0", "librt.so.1"])
+def test_each_old_symbol_of_libc_is_refused_just_where_glibc_2_31_lacks_it(tool, systems, older_systems, beside):
+    (old,) = older_systems
+    offered, own = versions(old.library("libc.so.6")), {row[:2] for row in exports(old.library("libc.so.6"))}
+    moved = [row[:2] for row in exports(systems[0].library("libc.so.6")) if row[1] in offered and row[:2] not in own]
+    paths = []
+    for number, (name, version) in enumerate(pair for pair in moved if pair[1] != "GLIBC_PRIVATE"):
+        symbol = Symbol(name, version, "libc.so.6", relocation=elf_writer.R_64)
+        paths.append(needing(old.root / f"{beside}/lib{number}.so", (beside, "GLIBC_2.2.5"), imports=[symbol]))
+    refused = {path.name for path in paths if not old.open(path).ok}
+    (finding,) = verdict(tool, old.root / beside, *old.ceilings)["findings"]
+    assert set(finding["files"]) == refused and 0 < len(refused) < len(paths)

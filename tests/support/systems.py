@@ -9,7 +9,7 @@ from support import inputs, libs
 from support.elves import LOADER, output, write
 from support.needs import lacking
 
-CEILINGS = {"bookworm": ("2.36", "3.4.30"), "trixie": ("2.41", "3.4.33")}
+CEILINGS = {"bullseye": ("2.31", "3.4.28"), "bookworm": ("2.36", "3.4.30"), "trixie": ("2.41", "3.4.33")}
 PACKAGES = ("libc6", "libstdc++6", "libgcc-s1")
 
 # Enters a root, and then runs each line of its input there, since starting a process from Python
@@ -75,11 +75,22 @@ class System:
         for name in ("lib", "lib64"):
             if not (self.root / name).exists():
                 (self.root / name).symlink_to(f"usr/{name}")
-        write(self.root / "open", libs.executable(LOADER, ("-ldl",)))
+        write(self.root / "open", libs.executable(LOADER, self.link_flags(folder)))
         runner = write(folder / f"run-{suite}", libs.executable(RUNNER))
         self.runner = subprocess.Popen([runner, self.root], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         if not self.runner.stdout.readline():
             lacking("namespaces", "entering a root needs root's rights or user namespaces")
+
+    def link_flags(self, folder):
+        """A program that this machine links would need a newer glibc than bullseye's."""
+        if self.suite != "bullseye":
+            return ("-ldl",)
+        root = folder / "bullseye-dev"
+        for deb in inputs.debian(self.suite, "libc6", "libc6-dev", "linux-libc-dev", deps=False)[1]:
+            output("dpkg-deb", "--extract", deb, root)
+        (root / "lib64/ld-linux-x86-64.so.2").unlink()
+        (root / "lib64/ld-linux-x86-64.so.2").symlink_to("../lib/x86_64-linux-gnu/ld-linux-x86-64.so.2")
+        return f"--sysroot={root}", f"-B{root}/usr/lib/x86_64-linux-gnu", f"-Wl,{root}/lib/x86_64-linux-gnu/libdl.so.2"
 
     @property
     def ceilings(self):

@@ -18,6 +18,8 @@ pub(super) struct Standalone {
     pub dependencies: Vec<Id>,
     /// Every file that it leads to stands alone too.
     pub is_closed: bool,
+    /// It or a file that it leads to takes symbols from Python, which a program does not supply.
+    pub needs_python: bool,
 }
 
 /// What a check has learned so far.
@@ -28,6 +30,8 @@ pub(super) struct Checker<'a> {
     pub standalone: HashMap<Id, Standalone>,
     /// The standalone libraries that were opened without a process.
     pub opened_closed: HashSet<Id>,
+    /// Those that a program loaded so.
+    pub started_closed: HashSet<Id>,
     pub findings: BTreeSet<Finding>,
     pub hints: BTreeSet<Finding>,
     pub requirements: BTreeSet<Requirement>,

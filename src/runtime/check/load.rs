@@ -9,8 +9,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::checker::{Checker, Standalone};
+use super::link::Link;
 use super::setting::Setting;
 use super::verdict::{Finding, Kind};
+use crate::graph;
 use crate::path::base_name;
 use crate::runtime::loader::process::{Process, Resolution, Scope};
 use crate::runtime::loader::tree::{Id, Tree};
@@ -18,30 +20,41 @@ use crate::runtime::loader::tree::{Id, Tree};
 /// The level of x86-64 that every CPU has.
 const BASELINE: u32 = 1;
 
-/// The files that a file may get for its dependencies, going by their names alone.
-fn named_by(tree: &Tree, id: Id) -> impl Iterator<Item = Id> {
-    let names = tree[id]
-        .dependencies
-        .iter()
-        .map(|dependency| base_name(&dependency.name));
-    names
-        .flat_map(|name| tree.with_name(name))
-        .filter(|other| !tree[*other].is_program)
+/// The file names of a file's dependencies.
+fn names_in(tree: &Tree, id: Id) -> impl Iterator<Item = &str> {
+    (tree[id].dependencies.iter()).map(|dependency| base_name(&dependency.name))
+}
+
+/// The files that a file may get for a name, going by that alone.
+fn libraries_named<'t>(tree: &'t Tree, name: &'t str) -> impl Iterator<Item = Id> {
+    tree.with_name(name).filter(|id| !tree[*id].is_program)
+}
+
+/// A file leads to names, and a name to files. Many files may need one name that many have.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Step<'t> {
+    File(Id),
+    Name(&'t str),
 }
 
 /// The subjects and all that they name, each before those that it names unless they form a cycle.
 fn users_first(tree: &Tree) -> Vec<Id> {
+    let after = |step| match step {
+        Step::File(id) => Vec::from_iter(names_in(tree, id).map(Step::Name)).into_iter(),
+        Step::Name(name) => Vec::from_iter(libraries_named(tree, name).map(Step::File)).into_iter(),
+    };
     let (mut finished, mut seen) = (Vec::new(), HashSet::new());
-    for start in tree.subjects() {
-        let mut path = Vec::from_iter(seen.insert(start).then(|| (start, named_by(tree, start))));
-        while let Some((id, named)) = path.last_mut() {
-            match named.find(|next| seen.insert(*next)) {
-                Some(next) => path.push((next, named_by(tree, next))),
-                None => {
-                    finished.push(*id);
-                    path.pop();
-                }
+    for start in tree.subjects().map(Step::File) {
+        let mut path = Vec::from_iter(seen.insert(start).then(|| (start, after(start))));
+        while let Some((step, rest)) = path.last_mut() {
+            if let Some(next) = rest.find(|next| seen.insert(*next)) {
+                path.push((next, after(next)));
+                continue;
             }
+            if let Step::File(id) = step {
+                finished.push(*id);
+            }
+            path.pop();
         }
     }
     finished.reverse();
@@ -79,7 +92,11 @@ impl<'a> Checker<'a> {
             .map(|(level, ..)| level)
             .chain([BASELINE])
             .collect();
-        let needed: HashSet<Id> = tree.subjects().flat_map(|id| named_by(tree, id)).collect();
+        let names: HashSet<&str> = tree.subjects().flat_map(|id| names_in(tree, id)).collect();
+        let needed: HashSet<Id> = names
+            .iter()
+            .flat_map(|name| libraries_named(tree, name))
+            .collect();
         let subjects = order.into_iter().filter(|id| tree[*id].is_subject);
         let (inner, outer): (Vec<Id>, Vec<Id>) = subjects.partition(|id| needed.contains(id));
         let mut loaded_by_others = Vec::new();
@@ -89,8 +106,8 @@ impl<'a> Checker<'a> {
             } else if self.standalone.get(&id).is_some_and(|one| one.is_closed)
                 && self.plugin_host(id).is_none()
             {
-                self.open_closed(id);
-            } else {
+                self.load_closed(vec![id], true);
+            } else if !self.start_closed(id) {
                 levels.iter().for_each(|level| self.run(id, *level));
             }
         }
@@ -113,71 +130,94 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn find_standalone(&mut self, files: &[Id]) {
+    /// Links a file with only the libraries that it names, if no other could change the result.
+    fn link_alone(&mut self, id: Id) -> Option<(Link, Vec<Id>)> {
         let setting = self.setting;
-        for &id in files.iter().filter(|id| !setting.tree[**id].is_program) {
-            let mut process = Process::new(setting.machine(), id, BASELINE);
-            let scope = process.open_shallow(id);
-            let link = setting.link(&process, &scope, id);
-            let mut answers = (process
-                .needs(id)
-                .iter()
-                .map(|(name, target)| (name, target)))
-            .chain(&process.requested);
-            if link.findings.is_empty()
-                && link.static_tls.is_empty()
-                && !link.depends_on_process
-                && !setting.tree[id]
-                    .dependencies
+        let mut process = Process::new(setting.machine(), id, BASELINE);
+        let scope = process.open_shallow(id);
+        let link = setting.link(&process, &scope, id);
+        let mut answers = (process
+            .needs(id)
+            .iter()
+            .map(|(name, target)| (name, target)))
+        .chain(&process.requested);
+        // The libraries' links assume libc, which a program need not have loaded.
+        let has_libc =
+            (setting.system.library("libc.so.6")).is_some_and(|libc| scope.system.contains(&libc));
+        let stands_alone = link.findings.is_empty()
+            && (has_libc || process.program.is_none())
+            && link.static_tls.is_empty()
+            && !link.depends_on_process
+            && !(setting.tree[id].dependencies.iter()).any(|dependency| dependency.is_filtee)
+            && answers.all(|(name, target)| setting.is_only_answer(name, target))
+            && !self.literals(id).mentions_any();
+        let dependencies = process
+            .needs(id)
+            .iter()
+            .filter_map(|(_, target)| target.file());
+        stands_alone.then(|| (link, dependencies.collect()))
+    }
+
+    fn find_standalone(&mut self, files: &[Id]) {
+        let tree = self.setting.tree;
+        let mut users = vec![Vec::new(); tree.files.len()];
+        for &id in files.iter().filter(|id| !tree[**id].is_program) {
+            if let Some((link, dependencies)) = self.link_alone(id) {
+                dependencies
                     .iter()
-                    .any(|dependency| dependency.is_filtee)
-                && answers.all(|(name, target)| setting.is_only_answer(name, target))
-                && !self.literals(id).mentions_any()
-            {
-                let dependencies = process
-                    .needs(id)
-                    .iter()
-                    .filter_map(|(_, target)| target.file())
-                    .collect();
-                self.standalone.insert(
-                    id,
-                    Standalone {
-                        link: Some(link),
-                        dependencies,
-                        is_closed: true,
-                    },
-                );
+                    .for_each(|dependency| users[*dependency].push(id));
+                let one = Standalone {
+                    needs_python: link.uses_python,
+                    link: Some(link),
+                    dependencies,
+                    is_closed: true,
+                };
+                self.standalone.insert(id, one);
             }
         }
-        let mut users = vec![Vec::new(); setting.tree.files.len()];
-        for (id, one) in &self.standalone {
-            one.dependencies
-                .iter()
-                .for_each(|dependency| users[*dependency].push(*id));
+        let with_users = |is_start: &dyn Fn(Option<&Standalone>) -> bool| {
+            let start = (0..users.len()).filter(|id| is_start(self.standalone.get(id)));
+            graph::closure(start, |id| users[*id].clone())
+        };
+        let open = with_users(&|one| one.is_none());
+        let with_python = with_users(&|one| one.is_some_and(|one| one.needs_python));
+        for (id, one) in &mut self.standalone {
+            (one.is_closed, one.needs_python) = (!open.contains(id), with_python.contains(id));
         }
-        let mut open: Vec<Id> = (0..users.len())
-            .filter(|id| !self.standalone.contains_key(id))
-            .collect();
-        while let Some(id) = open.pop() {
-            for user in std::mem::take(&mut users[id]) {
-                self.standalone
-                    .entry(user)
-                    .and_modify(|one| one.is_closed = false);
-                open.push(user);
+    }
+
+    /// Checks libraries whose dependencies are all known to load alone, so that no `Process` need be modelled for them.
+    fn load_closed(&mut self, mut pending: Vec<Id>, is_opened: bool) {
+        while let Some(id) = pending.pop() {
+            let done = if is_opened {
+                &mut self.opened_closed
+            } else {
+                &mut self.started_closed
+            };
+            if done.insert(id) {
+                self.record_standalone(id);
+                if is_opened {
+                    self.findings.extend(self.setting.refusal_of_dlopen(id));
+                }
+                pending.extend(&self.standalone[&id].dependencies);
             }
         }
     }
 
-    /// Checks a library whose dependencies are all known to load alone, so that no `Process` need be modelled for it.
-    fn open_closed(&mut self, root: Id) {
-        let mut pending = vec![root];
-        while let Some(id) = pending.pop() {
-            if self.opened_closed.insert(id) {
-                self.record_standalone(id);
-                self.findings.extend(self.setting.refusal_of_dlopen(id));
-                pending.extend(&self.standalone[&id].dependencies);
-            }
+    /// Checks a program in that way, if it and its libraries allow. Returns whether they do.
+    fn start_closed(&mut self, id: Id) -> bool {
+        let is_program = self.setting.tree[id].is_program;
+        let Some((link, dependencies)) = is_program.then(|| self.link_alone(id)).flatten() else {
+            return false;
+        };
+        let suits =
+            |id| (self.standalone.get(id)).is_some_and(|one| one.is_closed && !one.needs_python);
+        let is_closed = dependencies.iter().all(suits);
+        if is_closed {
+            self.record(id, link);
+            self.load_closed(dependencies, false);
         }
+        is_closed
     }
 
     /// Returns whether the file stands alone.

@@ -66,6 +66,7 @@ pub fn check(path: &Path, options: &Options) -> Result<Verdict> {
         data_folders: setting.data_folders(),
         standalone: HashMap::new(),
         opened_closed: HashSet::new(),
+        started_closed: HashSet::new(),
         findings: faults.findings,
         hints: faults.hints,
         requirements: BTreeSet::new(),

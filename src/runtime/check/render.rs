@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use anyhow::{Result, ensure};
 
 use super::verdict::{Finding, Kind, Verdict};
-use crate::report::{note, size, with_hint};
+use crate::report::{note, on_one_line, size, with_hint};
 use crate::runtime::host::is_system_library;
 use crate::text::{count, quoted};
 
@@ -14,9 +14,8 @@ use crate::text::{count, quoted};
 const SYMBOLS_SHOWN: usize = 10;
 const FILES_SHOWN: usize = 40;
 
-/// A name from a file must not pass for a line of the report.
 fn write_line(out: &mut impl Write, line: &str) -> fmt::Result {
-    writeln!(out, "{}", line.replace('\n', "\\n"))
+    writeln!(out, "{}", on_one_line(line))
 }
 
 /// Each finding comes with the end of its line.
@@ -137,7 +136,7 @@ impl fmt::Display for Verdict {
             .chain(host.python.then(|| "Python".to_owned()))
             .collect();
         if !needs.is_empty() {
-            writeln!(out, "The host needs {}.", needs.join(", "))?;
+            write_line(out, &format!("The host needs {}.", needs.join(", ")))?;
         }
         let verdict = match self.findings.len() {
             0 => "complete".to_owned(),

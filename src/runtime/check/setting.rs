@@ -1,6 +1,10 @@
 //! What stays the same throughout a check.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use super::options::Options;
+use crate::elf::Import;
 use crate::model::Arch;
 use crate::runtime::Catalog;
 use crate::runtime::host::Table;
@@ -14,6 +18,8 @@ pub(super) struct Setting<'a> {
     pub system: Table,
     /// What the lock has for the files' CPU.
     pub catalog: Option<Catalog<'a>>,
+    /// The answers of [`Self::is_defined_anywhere`], by name.
+    defined: RefCell<HashMap<Vec<u8>, bool>>,
 }
 
 impl<'a> Setting<'a> {
@@ -32,7 +38,19 @@ impl<'a> Setting<'a> {
             options,
             system: Table::new(tree.cpu),
             catalog,
+            defined: RefCell::default(),
         }
+    }
+
+    /// Whether any file might answer an import, in any process.
+    pub fn is_defined_anywhere(&self, import: &Import) -> bool {
+        let look = || (self.tree.files.iter()).any(|file| file.loadable.export(import).is_some());
+        import.version.is_some()
+            || *self
+                .defined
+                .borrow_mut()
+                .entry(import.name.to_vec())
+                .or_insert_with(look)
     }
 
     pub fn machine(&self) -> Machine<'_> {

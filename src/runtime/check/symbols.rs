@@ -3,9 +3,8 @@
 use super::link::Linker;
 use super::verdict::{Finding, Kind};
 use crate::elf::{Export, Import, VersionNeed};
-use crate::runtime::host::{Age, Definition};
+use crate::runtime::host::{Age, Definition, is_python, may_be_of_newer_python};
 use crate::runtime::loader::process::Resolution;
-use crate::runtime::loader::process::is_python;
 use crate::runtime::loader::tree::Id;
 use crate::text::quoted;
 
@@ -27,12 +26,15 @@ impl<'a> Linker<'_, 'a> {
             {
                 continue;
             }
-            self.link.depends_on_process = true;
+            let is_pythons = import.version.is_none()
+                && self.process.program.is_none()
+                && (is_python(import.name) || may_be_of_newer_python(import.name, &self.file.path));
+            let is_settled =
+                (import.is_weak || is_pythons) && !self.setting.is_defined_anywhere(&import);
+            self.link.depends_on_process |= !is_settled;
             match import.version {
                 _ if import.is_weak => {}
-                None if is_python(import.name) && self.process.program.is_none() => {
-                    self.link.uses_python = true
-                }
+                None if is_pythons => self.link.uses_python = true,
                 // A missing library is a finding already, and explains it.
                 None if self.scope.lacks_a_library => {}
                 None if !self.scope.unknown.is_empty() => left_to_host.push(import.name),
@@ -128,7 +130,48 @@ impl<'a> Linker<'_, 'a> {
         if version.is_weak && !import.is_weak {
             self.require_symbol(import, definition);
         }
+        self.require_move(import, definition);
         true
+    }
+
+    /// An older glibc has some of libc's names in libpthread, libdl and others, which may not be loaded.
+    fn require_move(&mut self, import: &Import, definition: &Definition) {
+        let (system, name) = (&self.setting.system, String::from_utf8_lossy(import.name));
+        // Whatever calls `dlopen` there has libdl, and Python has libpthread and libutil too.
+        let given: &[&str] = match self.process.program {
+            Some(_) => &[],
+            None if self.process.is_python => &["libdl.so.2", "libpthread.so.0", "libutil.so.1"],
+            None => &["libdl.so.2"],
+        };
+        let Some(home) = definition
+            .old_home
+            .filter(|home| !self.scope.system.contains(home))
+        else {
+            return;
+        };
+        let (home, version) = (
+            system.libraries[home].soname,
+            system.arrival_in_libc(import.name),
+        );
+        self.link.depends_on_process = true;
+        // librt and libanl needed libpthread then.
+        let is_loaded = |soname| {
+            system
+                .library(soname)
+                .is_some_and(|id| self.scope.system.contains(&id))
+        };
+        let is_brought =
+            home == "libpthread.so.0" && ["libanl.so.1", "librt.so.1"].into_iter().any(is_loaded);
+        if let Some(age) = Age::of(version)
+            && !(import.is_weak || is_brought || given.contains(&home))
+            && self.scope.unknown.is_empty()
+            && self.provider(import).is_none()
+        {
+            let claim = format!(
+                "takes `{name}` from libc, but does not need `{home}`, which had it before `{version}`"
+            );
+            self.require(version, age, claim);
+        }
     }
 
     /// Such an import comes from a file that was linked without the library, or against a stub.
@@ -148,6 +191,7 @@ impl<'a> Linker<'_, 'a> {
             self.link.depends_on_process |=
                 system.libraries[oldest.library].versions.first() != Some(&oldest.version);
             self.require_symbol(import, oldest);
+            self.require_move(import, oldest);
         }
         true
     }

@@ -1,6 +1,7 @@
 //! Reads a [`Tree`] from the disk.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -121,6 +122,9 @@ impl Walk {
         paths.sort();
         let (mut subfolders, count) = (Vec::new(), paths.len() as u64);
         for path in paths {
+            if is_subject {
+                self.check_link(folder, &path);
+            }
             match path.metadata() {
                 Ok(metadata) if metadata.is_dir() => {
                     self.tree
@@ -145,6 +149,30 @@ impl Walk {
             }
         }
         Ok((subfolders, count))
+    }
+
+    /// A copy of the folder would not have what lies outside it. Bazel's trees are all such links, which a copy follows.
+    fn check_link(&mut self, folder: Folder, path: &Path) {
+        let is_bazels =
+            |name: &OsStr| name == "bazel-out" || name.as_encoded_bytes().ends_with(b".runfiles");
+        if let Some(root) = &self.root
+            && !root.iter().any(is_bazels)
+            && let Ok(target) = fs::read_link(path)
+            && let Ok(real) = path.canonicalize()
+            && path.starts_with(root)
+            && !real.starts_with(root)
+            && !real.iter().any(is_bazels)
+            && (real.is_dir() || layout::is_library_name(&name_of(path)))
+        {
+            let (shown, target) = (
+                self.tree.folders.show(folder, &name_of(path)),
+                target.to_string_lossy(),
+            );
+            let message = format!(
+                "is a link to `{target}`, which is outside the bundle, and may be absent on another machine"
+            );
+            (self.faults.hints).insert(Finding::new(Kind::EscapingPath, &shown, &target, message));
+        }
     }
 
     fn add(&mut self, folder: Folder, path: PathBuf, metadata: Metadata, is_subject: bool) {

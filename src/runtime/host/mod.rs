@@ -1,9 +1,11 @@
 //! Which libraries the host supplies. The plan leaves them out, and the check expects them there.
 
 mod age;
+mod python;
 mod table;
 
 pub use age::{Age, BACKPORTED, Series};
+pub use python::{is_python, may_be_of_newer_python};
 pub use table::{Definition, LibraryId, Table};
 
 use crate::model::contents::stem;

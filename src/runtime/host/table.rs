@@ -24,6 +24,8 @@ pub struct Definition {
     pub library: LibraryId,
     pub version: &'static str,
     pub is_default: bool,
+    /// Where glibc 2.31 has it, if that is another library.
+    pub old_home: Option<LibraryId>,
 }
 
 /// What the newest known host has, for one CPU. An older host has the same, up to some version.
@@ -39,8 +41,29 @@ struct Symbols {
     groups: Vec<Vec<Definition>>,
 }
 
+/// The lines of a table, after its opening comment.
+pub(super) fn body(text: &'static str) -> impl Iterator<Item = &'static str> {
+    text.lines().skip_while(|line| line.starts_with('#'))
+}
+
 fn lines() -> impl Iterator<Item = &'static str> {
-    TEXT.lines().skip_while(|line| line.starts_with('#'))
+    body(TEXT)
+}
+
+/// Reads names that are written as `N:REST`: the first N characters of the one before, and then REST.
+#[derive(Default)]
+pub(super) struct Expander(Vec<u8>);
+
+impl Expander {
+    pub fn names(&mut self, line: &str) -> Vec<Box<[u8]>> {
+        let expand = |(shared, rest): (&str, &str)| {
+            self.0.truncate(shared.parse().unwrap_or(0));
+            self.0.extend_from_slice(rest.as_bytes());
+            self.0[..].into()
+        };
+        let words = line.split(' ').filter_map(|word| word.split_once(':'));
+        words.map(expand).collect()
+    }
 }
 
 impl Table {
@@ -64,8 +87,11 @@ impl Table {
     }
 
     fn read_symbols(&self) -> Symbols {
-        let (mut names, mut groups, mut name) =
-            (HashMap::with_capacity(14_000), Vec::new(), Vec::new());
+        let (mut names, mut groups, mut expander) = (
+            HashMap::with_capacity(14_000),
+            Vec::new(),
+            Expander::default(),
+        );
         for line in lines().skip_while(|line| line.starts_with('+')) {
             if line.starts_with('=') {
                 groups.push(
@@ -75,17 +101,14 @@ impl Table {
                 );
                 continue;
             }
-            for (shared, rest) in line.split(' ').filter_map(|word| word.split_once(':')) {
-                name.truncate(shared.parse().unwrap_or(0));
-                name.extend_from_slice(rest.as_bytes());
-                names.insert(name[..].into(), groups.len() - 1);
-            }
+            names.extend((expander.names(line).into_iter()).map(|name| (name, groups.len() - 1)));
         }
         Symbols { names, groups }
     }
 
-    /// Reads `CPU:SONAME@VERSION`, if it is for this CPU.
+    /// Reads `CPU:SONAME@VERSION`, with any `<OLD_HOME`, if it is for this CPU.
     fn definition(&self, word: &'static str) -> Option<Definition> {
+        let (word, old_home) = word.split_once('<').unwrap_or((word, ""));
         let (soname, version) = word
             .strip_prefix(self.cpu.name())?
             .strip_prefix(':')?
@@ -94,6 +117,7 @@ impl Table {
             library: self.library(soname)?,
             version: version.trim_start_matches('@'),
             is_default: version.starts_with('@'),
+            old_home: self.library(old_home),
         })
     }
 
@@ -138,6 +162,16 @@ impl Table {
             .iter()
             .any(|known| known.series == age.series);
         (has_series && age > newest(age.series)?).then_some(age)
+    }
+
+    /// The version of glibc from which libc has a symbol that was in another library. It got a new version then.
+    pub fn arrival_in_libc(&self, symbol: &[u8]) -> &'static str {
+        let versions = self
+            .definitions(symbol)
+            .iter()
+            .map(|definition| definition.version);
+        let moves = versions.filter(|version| ["GLIBC_2.32", "GLIBC_2.33"].contains(version));
+        moves.min().unwrap_or("GLIBC_2.34")
     }
 
     /// Whether the loader binds an import that has no version to this definition.

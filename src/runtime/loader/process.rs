@@ -8,13 +8,7 @@ use super::file::{Folder, Inode};
 use super::tree::{Candidate, Id, Tree};
 use crate::model::Rules;
 use crate::path::base_name;
-use crate::runtime::host::{Host, LibraryId, Table, is_system_library};
-
-/// Whether a name belongs to Python's C interface, which extension modules leave undefined.
-pub fn is_python(symbol: &[u8]) -> bool {
-    let rest = symbol.strip_prefix(b"_Py").or(symbol.strip_prefix(b"Py"));
-    matches!(rest, Some([b'A'..=b'Z' | b'_', ..]))
-}
+use crate::runtime::host::{Host, LibraryId, Table, is_python, is_system_library};
 
 /// All that a process can load.
 #[derive(Clone, Copy)]
@@ -100,6 +94,8 @@ pub struct Process<'a> {
     /// The level of x86-64 that the CPU has.
     cpu_level: u32,
     pub program: Option<Id>,
+    /// The library is an extension module, so the program that opens it is Python.
+    pub is_python: bool,
     /// What the program loaded at its start, which all that is opened later sees.
     global: Scope<'a>,
     loaded: HashMap<Id, Loaded<'a>>,
@@ -113,13 +109,15 @@ pub struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    /// A process for `root`: the program itself, or a plain C program that will open the library.
+    /// A process for `root`: the program itself, or one that will open the library.
     pub fn new(machine: Machine<'a>, root: Id, cpu_level: u32) -> Self {
         let file = &machine.tree[root];
         let mut process = Self {
             machine,
             cpu_level,
             program: file.is_program.then_some(root),
+            is_python: !file.is_program
+                && file.loadable.imports().any(|import| is_python(import.name)),
             global: Scope::default(),
             loaded: HashMap::new(),
             inodes: HashMap::new(),
@@ -127,12 +125,10 @@ impl<'a> Process<'a> {
             requested: HashMap::new(),
             system_needs: HashMap::new(),
         };
-        let is_module =
-            !file.is_program && file.loadable.imports().any(|import| is_python(import.name));
         for (id, library) in machine.system.libraries.iter().enumerate() {
             let is_loaded = match library.soname {
                 "libc.so.6" => !file.is_program,
-                "libm.so.6" => is_module,
+                "libm.so.6" => process.is_python,
                 soname => soname.starts_with("ld-linux"),
             };
             if is_loaded && machine.host.supplies(library.soname) {
