@@ -4,12 +4,14 @@ import json
 import mmap
 import os
 import struct
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from benches import bazel_rows, edits
 from benches.harness import BenchError, Contender, Row, run, shell
 from benches.inputs import derived, library
+from support import libs
 from support.elf_writer import NEEDED, R_64, Elf, Symbol
 from support.tool import TOOL
 
@@ -95,11 +97,43 @@ def chain(count: int, out: Path) -> None:
         (out / f"lib{number}.so").write_bytes(Elf(f"lib{number}.so", [(NEEDED, name)], "$ORIGIN").encode())
 
 
-def check_chain(_scratch: Path) -> list[Contender]:
+def namesakes(count: int, out: Path) -> None:
+    """Each folder has its own copy of the same two libraries."""
+    user = Elf("liba.so", [(NEEDED, "libb.so")], "$ORIGIN", imports=[Symbol("f", relocation=R_64)]).encode()
+    used = Elf("libb.so", exports=[Symbol("f")]).encode()
+    for number in range(count):
+        (out / str(number)).mkdir()
+        (out / f"{number}/liba.so").write_bytes(user)
+        (out / f"{number}/libb.so").write_bytes(used)
+
+
+def users_of_chain(count: int, out: Path) -> None:
+    """As many programs and Python modules as the chain has libraries, each of which needs its first."""
+    chain(count, out)
+    links = ("-Wl,--no-as-needed,--allow-shlib-undefined,-rpath,$ORIGIN", str(out / "lib0.so.1"))
+    program = libs.executable("int main() {}", links)
+    module = Elf(None, [(NEEDED, "lib0.so.1")], "$ORIGIN", imports=[Symbol("PyLong_Type", relocation=R_64)]).encode()
+    for number in range(count):
+        (out / f"module{number}.so").write_bytes(module)
+        (out / f"program{number}").write_bytes(program)
+        (out / f"program{number}").chmod(0o755)
+
+
+def checks(write: Callable[[int, Path], None], noun: str, counts: tuple[int, int], _scratch: Path) -> list[Contender]:
     return [
-        Contender(f"{count:,} libraries", [TOOL, "check", derived(f"chain-{count}", partial(chain, count))])
-        for count in (2000, 500)
+        Contender(f"{count:,} {noun}", [TOOL, "check", derived(f"{write.__name__}-{count}", partial(write, count))])
+        for count in counts
     ]
+
+
+def rename(scratch: Path) -> list[Contender]:
+    def contender(count: int) -> Contender:
+        path = scratch / f"lib{count}.so"
+        path.write_bytes(libs.library(path.name, "".join(f"char symbol_{number};" for number in range(count))))
+        flags = [f"--rename-dynamic-symbols=symbol_{number}=new_{number}" for number in range(0, count, 10)]
+        return Contender(f"{count:,} symbols", [TOOL, "patch", path, "--out", "out.so", *flags])
+
+    return [contender(60_000), contender(6000)]
 
 
 ROWS = [
@@ -107,5 +141,23 @@ ROWS = [
     Row("prune", "Prune that `librocsparse` for gfx90a", prune),
     Row("prune-zstd", "Prune the compressed `librocsparse` of ROCm 7 for gfx942", prune_compressed),
     Row("check", "Check the HIP bundle", check),
-    Row("check-chain", "Check a chain of 2,000 libraries", check_chain, is_scale=True),
+    Row(
+        "check-chain",
+        "Check a chain of 2,000 libraries",
+        partial(checks, chain, "libraries", (2000, 500)),
+        is_scale=True,
+    ),
+    Row(
+        "check-names",
+        "Check 5,000 folders that hold the same two names",
+        partial(checks, namesakes, "folders", (5000, 500)),
+        is_scale=True,
+    ),
+    Row(
+        "check-users",
+        "Check 1,000 programs and 1,000 Python modules over a chain of 1,000 libraries",
+        partial(checks, users_of_chain, "of each", (1000, 100)),
+        is_scale=True,
+    ),
+    Row("rename", "Rename a tenth of 60,000 symbols", rename, is_scale=True),
 ]

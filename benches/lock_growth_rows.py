@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from benches.harness import Contender, Row, run
+from benches.harness import Command, Contender, Row, run
+from support.debs import AptRepository
+from support.elf_writer import NEEDED, Elf
 from support.tool import TOOL
 
 LOCK = ["lock", "--no-scan"]
@@ -91,6 +93,32 @@ def sbom(count: int) -> Work:
     return Work(["sbom"], ["lib0"], chain(count), lambda _, out: out.count('"purl"') == count, chain(count))
 
 
+def add_for(count: int, scratch: Path) -> Contender:
+    """Each missing library has a package of its own, and every scan is cached."""
+    home = scratch / f"add-{count}"
+    apt, sonames = AptRepository(home / "apt"), [f"lib{name}.so.1" for name in map(letters, range(count))]
+    for soname in sonames:
+        apt.add(soname.replace(".so.", ""), files={f"usr/lib/{soname}": Elf(soname).encode()})
+    (home / "libuser.so").write_bytes(Elf("libuser.so", [(NEEDED, soname) for soname in sonames]).encode())
+    manifest, env = f"packages = []\n{apt.publish().source()}", os.environ | {"XDG_CACHE_HOME": str(home / "cache")}
+    command: Command = [TOOL, "add", "--for", home / "libuser.so"]
+
+    def before(folder: Path) -> None:
+        (folder / "accel.toml").write_text(manifest)
+
+    def outcome(folder: Path, _stdout: str) -> object:
+        return len(json.loads((folder / "accel.lock.json").read_text())["packages"]) == count
+
+    before(home)
+    run(command, home, env)
+    return Contender(f"{count:,}", command, outcome, before, env=env)
+
+
+def letters(number: int) -> str:
+    """Likeness goes by letters alone."""
+    return hashlib.sha256(str(number).encode()).hexdigest()[:10].translate(str.maketrans("0123456789", "ghijklmnop"))
+
+
 def row(name: str, text: str, work: Callable[[int], Work], count: int) -> Row:
     def contenders(scratch: Path) -> list[Contender]:
         return [work(size).contender(f"{size:,}", scratch) for size in (count, count // 10)]
@@ -106,4 +134,10 @@ ROWS = [
     row("versions", "Go back through {} versions of a package", versions, 10_000),
     row("why", "`why 'lib*'` on a chain of {} packages", why, 2_000),
     row("sbom", "`sbom` for {} packages", sbom, 10_000),
+    Row(
+        "add-for",
+        "`add --for` with 200 missing libraries",
+        lambda at: [add_for(200, at), add_for(20, at)],
+        is_scale=True,
+    ),
 ]

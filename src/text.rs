@@ -106,7 +106,7 @@ fn nearest_of<'a>(
 /// Joins names for a message: `` `a`, `b` ``.
 pub fn quoted<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
     let names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
-    names.join(", ")
+    crate::report::on_one_line(&names.join(", "))
 }
 
 /// A number with its noun: `1 package`, `2 packages`.

@@ -95,6 +95,37 @@ impl Tables {
             self.strings.extend(&terminated);
             self.strings.len() - terminated.len()
         });
+        self.settle_string(offset)
+    }
+
+    /// Like [`Self::intern`] for many strings, with one pass over the table. Only whole strings are shared.
+    fn intern_all<'t>(
+        &mut self,
+        texts: impl Iterator<Item = &'t str>,
+    ) -> Result<BTreeMap<&'t str, u32>> {
+        let mut found: BTreeMap<&str, Option<usize>> = texts.map(|text| (text, None)).collect();
+        let mut start = 0;
+        for string in self.strings.split_inclusive(|byte| *byte == 0) {
+            let text = string
+                .strip_suffix(&[0])
+                .and_then(|text| str::from_utf8(text).ok());
+            if let Some(offset) = text.and_then(|text| found.get_mut(text)) {
+                offset.get_or_insert(start);
+            }
+            start += string.len();
+        }
+        let place = |(text, offset): (&'t str, Option<usize>)| {
+            let end = self.strings.len();
+            if offset.is_none() {
+                self.strings.extend(text.bytes().chain([0]));
+            }
+            Ok((text, self.settle_string(offset.unwrap_or(end))?))
+        };
+        found.into_iter().map(place).collect()
+    }
+
+    /// Records the table's size, after a string was put at `offset`.
+    fn settle_string(&mut self, offset: usize) -> Result<u32> {
         self.dynamic.set(elf::DT_STRSZ, self.strings.len() as u64);
         u32::try_from(offset).context("the dynamic strings would pass 4 GiB")
     }
@@ -262,29 +293,31 @@ impl Edited {
 
     fn rename(&mut self, renames: &BTreeMap<String, String>) -> Result<()> {
         let tables = &mut self.tables;
-        let mut unused: BTreeSet<&String> = renames.keys().collect();
-        let mut renamed = Vec::new();
+        let (mut used, mut new_names) = (BTreeSet::new(), BTreeMap::new());
         for index in (1..tables.symbols.len()).take_while(|_| !renames.is_empty()) {
             let name = str::from_utf8(tables.name(&tables.symbols[index])).unwrap_or("");
-            let Some((old, new)) = renames.get_key_value(name) else {
-                continue;
-            };
-            // Names that share a new one, such as `fopen` and `fopen64`, are alternatives.
-            unused.retain(|name| renames[*name] != *new);
-            if old != new {
-                tables.symbols[index].st_name = tables.intern(new.as_bytes())?.into();
-                // The version belonged to the old name in the old library.
-                if tables.version_need(index).is_some() {
-                    tables.versions[index] = UNVERSIONED;
-                }
-                renamed.push(index);
+            if let Some(new) = renames.get(name) {
+                used.insert(new);
+                new_names.extend((name != new).then_some((index, new.as_str())));
             }
         }
-        (self.absent).extend(unused.iter().map(|name| format!("has no symbol `{name}`")));
-        if !renamed.is_empty() {
-            refuse_clashes(tables, &renamed)?;
-            self.rehash(&renamed);
+        // Names that share a new one, such as `fopen` and `fopen64`, are alternatives.
+        let unused = renames.iter().filter(|(_, new)| !used.contains(new));
+        (self.absent).extend(unused.map(|(name, _)| format!("has no symbol `{name}`")));
+        if new_names.is_empty() {
+            return Ok(());
         }
+        let offsets = tables.intern_all(new_names.values().copied())?;
+        for (&index, new) in &new_names {
+            tables.symbols[index].st_name = offsets[new].into();
+            // The version belonged to the old name in the old library.
+            if tables.version_need(index).is_some() {
+                tables.versions[index] = UNVERSIONED;
+            }
+        }
+        let renamed = Vec::from_iter(new_names.into_keys());
+        refuse_clashes(tables, &renamed)?;
+        self.rehash(&renamed);
         Ok(())
     }
 

@@ -94,7 +94,10 @@ pub(super) fn scan_with_edge(stream: &mut dyn Read, edge: u64) -> Result<Option<
         let Some(end) = memchr::memchr(0, &bytes) else {
             return Ok(None);
         };
-        needed.push(String::from_utf8_lossy(&bytes[..end]).into_owned());
+        // These names go into locks and messages.
+        needed.push(crate::report::on_one_line(&String::from_utf8_lossy(
+            &bytes[..end],
+        )));
     }
     let soname = soname.and_then(|_| needed.pop());
     Ok(Some(Linkage {

@@ -12,6 +12,7 @@ import pytest
 from support import vendors
 from support.bundles import opener
 from support.debs import AptRepository, Symlink, sha256
+from support.elf_writer import NEEDED, Elf
 from support.elves import AARCH64_CC, write
 from support.libs import executable, library
 from support.project import USR_LIB, installed
@@ -291,3 +292,24 @@ def test_a_library_outside_a_roots_prefix_supplies_nothing(project, apt, server)
     apt.supply("liba1", "liba.so.1").publish_contents()
     project.write(["tool"], 'package.tool.strip_prefix = "opt/tool"\n' + apt.source(server.url)).lock()
     assert "Adding `liba1`, for liba.so.1" in add_for(project, needing(project, "liba.so.1"))
+
+
+@pytest.mark.parametrize("limit", ["ACCEL_REPO_MAX_LISTED_FILES", "ACCEL_REPO_MAX_UNPACKED_SIZE"])
+def test_a_contents_index_has_limits(project, apt, limit):
+    apt.supply("a", "liba.so.1").owners.update({f"usr/lib/{n}/liba.so.1": ["libs/a"] for n in range(200)})
+    project.write([], apt.publish_contents().source())
+    said = add_for(project, needing(project, "liba.so.1"), env={limit: "100"}, status=1)
+    assert "Contents-amd64.gz" in said and f"set {limit} higher" in said
+
+
+def test_a_name_with_a_line_end_forges_no_line(project, apt):
+    forged = "liba.so.1\nWrote accel.lock.json"
+    files = {f"{USR_LIB}/libb.so.1": Elf("libb.so.1", [(NEEDED, forged)]).encode()}
+    project.write(["b"], apt.add("b", files=files).publish_contents().source())
+    user = write(project.tool.folder / "mine/lib\nWrote it.so", Elf("libuser.so", [(NEEDED, forged)]).encode())
+    for command in [["lock", "--dry-run"], ["add", "--for", user], ["why", "b"], ["check", user.parent]]:
+        result = project.tool(*command, status=None)
+        said = result.stdout + result.stderr
+        lines = [line for line in said.splitlines() if line.startswith("Wrote")]
+        assert lines == ["Wrote accel.lock.json"] * (command[0] == "add"), said
+        assert "liba.so.1\\nWrote" in said or command[0] in ["lock", "why"], said

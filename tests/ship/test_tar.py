@@ -10,6 +10,7 @@ import pytest
 
 from ship.image import file_names
 from support.user import shell
+from support.full_run import slow
 
 MIB = 1 << 20
 
@@ -142,3 +143,12 @@ def test_a_missing_file_is_named(tool, tmp_path):
     (tmp_path / "request.json").write_text(json.dumps({"protocol": 1, "request": {"tar": request}}))
     assert "cannot read absent.so" in tool.fails("bazel", "request.json")
     assert not (tmp_path / "out.tar").exists()
+
+
+@slow
+def test_no_file_gets_more_names_than_a_file_system_allows(tool, tmp_path):
+    (layer,) = write_layers(tool, tmp_path, {f"extra/{n % 100}/{n}": b"x" for n in range(66_000)}, 1)
+    (tmp_path / "out").mkdir()
+    subprocess.run(["tar", "-xf", layer, "-C", tmp_path / "out"], check=True)
+    counts = [path.stat().st_nlink for path in (tmp_path / "out/opt/app/extra").glob("*/*")]
+    assert len(counts) == 66_000 and max(counts) <= 32_000

@@ -172,9 +172,19 @@ impl<'a> Chooser<'a> {
             sets.push((covered.map(|(name, _)| *name).collect(), size));
         }
         let candidates: Vec<&Candidate> = roots.into_values().collect();
-        for place in cover::fewest(&sets) {
-            let candidate = candidates[place];
-            if self.try_with(candidate).is_some() {
+        let chosen = Vec::from_iter(
+            cover::fewest(&sets)
+                .into_iter()
+                .map(|place| candidates[place]),
+        );
+        let together = (self.roots.iter()).chain(chosen.iter().map(|candidate| &candidate.root));
+        let all_fit = chosen.iter().all(|candidate| candidate.is_preferred)
+            && self
+                .solver
+                .solve(&Vec::from_iter(together.cloned()))
+                .is_ok();
+        for candidate in chosen {
+            if all_fit || self.try_with(candidate).is_some() {
                 self.roots.push(candidate.root.clone());
                 let reason =
                     "the version that would be locked does not, or only outside its `strip_prefix`";
@@ -222,6 +232,9 @@ impl<'a> Chooser<'a> {
     fn drop_needless(&self, known: usize, gaps: &Gaps) -> Result<Vec<(Relation, Vec<String>)>> {
         let mut roots = self.roots.clone();
         let lost_without = |roots: &[Relation], place: usize| -> Result<Vec<String>> {
+            if let Some(lost) = gaps.only_through.get(&roots[place].name) {
+                return Ok(lost.clone());
+            }
             let rest = self.gaps(&[&roots[..place], &roots[place + 1..]].concat())?;
             let left_out = rest
                 .left_out

@@ -11,8 +11,7 @@ use walkdir::WalkDir;
 use crate::archive::{self, Kind};
 use crate::elf::{self, Cpu, Linkage};
 use crate::graph;
-use crate::model::contents::Library;
-use crate::model::contents::unversioned;
+use crate::model::contents::{Library, stem, unversioned};
 use crate::model::{Artifact, Lock, Rules};
 use crate::path::base_name;
 use crate::report::with_hint;
@@ -130,7 +129,7 @@ impl Reader<'_> {
             binaries
                 .needs
                 .entry(base_name(need).into())
-                .or_insert_with(|| name.into());
+                .or_insert_with(|| crate::report::on_one_line(name));
         }
         for own in soname.iter().map(String::as_str).chain([name]) {
             binaries.own.extend([own.into(), unversioned(own)]);
@@ -151,6 +150,8 @@ pub struct Gaps {
     pub unmet: Needs,
     /// The libraries that are locked but not in the runtime, each with its package.
     pub left_out: BTreeMap<String, Artifact>,
+    /// For some roots, the files' libraries that would go with it. This spares locking once without each.
+    pub only_through: BTreeMap<String, Vec<String>>,
 }
 
 impl Binaries {
@@ -177,7 +178,46 @@ impl Binaries {
         Ok(Gaps {
             unmet: self.unmet(&plan.catalog, &host),
             left_out,
+            only_through: self.only_through(&plan.catalog),
         })
+    }
+
+    /// The packages that nothing depends on and that alone have a library of the files', with those
+    /// libraries. One whose dependencies have such a library is left out.
+    fn only_through(&self, catalog: &Catalog) -> BTreeMap<String, Vec<String>> {
+        let (mut users, mut holders) = (BTreeMap::new(), BTreeMap::new());
+        for (name, (package, contents)) in &catalog.packages {
+            for dependency in &package.depends {
+                users
+                    .entry(dependency.as_str())
+                    .or_insert_with(Vec::new)
+                    .push(*name);
+            }
+            for library in &contents.libraries {
+                holders
+                    .entry(stem(&library.soname))
+                    .or_insert_with(BTreeSet::new)
+                    .insert(*name);
+            }
+        }
+        let mut supplied: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for name in self.needs.keys().filter(|name| !self.own.contains(*name)) {
+            if let Some(package) = catalog.libraries.package(name) {
+                supplied.entry(package).or_default().push(name.clone());
+            }
+        }
+        let above = |package: &&str| users.get(package).cloned().unwrap_or_default();
+        let above_suppliers = graph::closure(supplied.keys().flat_map(above), above);
+        let is_sole = |name: &String| holders.get(stem(name)).is_some_and(|all| all.len() == 1);
+        supplied.retain(|package, names| {
+            !users.contains_key(package)
+                && !above_suppliers.contains(package)
+                && names.iter().all(is_sole)
+        });
+        (supplied
+            .into_iter()
+            .map(|(package, names)| (package.to_owned(), names)))
+        .collect()
     }
 
     /// What the files need that the runtime could not get from any locked package. The packages' own needs count too.

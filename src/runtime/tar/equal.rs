@@ -13,11 +13,17 @@ use crate::parallel;
 /// Most files of one size differ within this many bytes.
 const HEAD: u64 = 4096;
 
+/// ext4 gives a file at most 65,000 names, and ext3 32,000.
+const MOST_LINKS: usize = 30_000;
+
 /// Groups members by content. Each group keeps the members' order.
 pub(super) fn group(members: &[Member]) -> Result<Vec<Copies<'_>>> {
     let groups = split(members.iter().map(|member| (member.size, member)));
     let groups = refine(groups, |_| Some(HEAD))?;
-    refine(groups, |size| (size > HEAD).then_some(size))
+    let groups = refine(groups, |size| (size > HEAD).then_some(size))?;
+    Ok((groups.iter().flat_map(|group| group.chunks(MOST_LINKS)))
+        .map(<[_]>::to_vec)
+        .collect())
 }
 
 fn split<'a, Key: Ord>(members: impl Iterator<Item = (Key, &'a Member)>) -> Vec<Copies<'a>> {
