@@ -20,7 +20,7 @@ def requires_hip():
     """Skips a target under `--@rules_accel//bazel:hip=false`, and on a platform that has no HIP toolchain.
 
     Returns:
-        A value for `target_compatible_with`.
+        a value for `target_compatible_with`.
     """
     return select({
         Label("//bazel/private:hip_is_usable"): [],

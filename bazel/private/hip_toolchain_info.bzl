@@ -54,7 +54,7 @@ def find_hip_toolchain(ctx):
         ctx: The context of a rule that has `@rules_accel//bazel:hip_toolchain_type` in its `toolchains`.
 
     Returns:
-        A `HipToolchainInfo`.
+        a `HipToolchainInfo`.
     """
     toolchain = ctx.toolchains[HIP_TOOLCHAIN_TYPE]
     if not toolchain:

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::native::copy;
-use crate::model::{Lock, Manifest};
 use crate::bazel::unpack::in_repository;
+use crate::model::{Lock, Manifest};
 use crate::path::{base_name, below};
 use crate::report::with_hint;
 

@@ -72,7 +72,8 @@ def sections(module):
     for info in module.get("func_info", []):
         name, returns = one(info, "function_name"), "".join(f" Returns {prose(it)}" for it in info.get("return", []))
         parameters = info.get("parameter", [])
-        call = "" if any(map(prose, parameters)) else f" It takes `{', '.join(one(it, 'name') for it in parameters)}`."
+        names = ", ".join(one(it, "name") for it in parameters)
+        call = f" It takes `{names}`." if names and not any(map(prose, parameters)) else ""
         yield name, prose(info) + returns + call.replace("kwargs", "**kwargs"), parameters
     for info in module.get("provider_info", []):
         yield one(info, "provider_name"), prose(info), info["field_info"]

@@ -9,8 +9,8 @@ import tarfile
 import pytest
 
 from ship.image import file_names
-from support.user import shell
 from support.full_run import slow
+from support.user import shell
 
 MIB = 1 << 20
 
