@@ -15,7 +15,7 @@ load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
 visibility("//...")
 
-_ARCH_FLAG = "--offload-arch="
+_ARCH_FLAGS = ("--offload-arch=", "--cuda-gpu-arch=")
 
 def _compile(ctx, relocatable):
     """What both rules do first. The result has the objects, and what later steps share with this one."""
@@ -43,8 +43,8 @@ def _compile(ctx, relocatable):
     flags = ctx.attr._copts[BuildSettingInfo].value + copts(ctx, features)
     if "-fgpu-rdc" in flags and not relocatable:
         fail("\n\n{} is given -fgpu-rdc, but no device link would follow.\n\nhint: set `rdc = True` instead\n".format(ctx.label))
-    further_gfx = [target for flag in flags if flag.startswith(_ARCH_FLAG) for target in flag.removeprefix(_ARCH_FLAG).split(",")]
-    flags = [flag for flag in flags if not flag.startswith(_ARCH_FLAG)]
+    further_gfx = [target for flag in flags if flag.startswith(_ARCH_FLAGS) for target in flag.partition("=")[2].split(",")]
+    flags = [flag for flag in flags if not flag.startswith(_ARCH_FLAGS)]
     gfx = choose_gfx(ctx, hip, further_gfx) if srcs.sources or relocatable else []
     compilation = new_compilation(ctx, context, local_defines(ctx, deps), flags, ctx.files.additional_compiler_inputs, relocatable)
     objects = [compile_object(ctx, compilation, src, gfx) for src in srcs.sources]

@@ -46,7 +46,13 @@ enum Product {
 impl Product {
     fn flags(self) -> &'static [&'static str] {
         match self {
-            Self::Host => &["--cuda-host-only", "-c"],
+            // The fatbin is linked into it, which needs machine code.
+            Self::Host => &[
+                "--cuda-host-only",
+                "-c",
+                "-fno-lto",
+                "-fno-whole-program-vtables",
+            ],
             Self::Device => &["--cuda-device-only", "--no-gpu-bundle-output", "-c"],
             Self::Assembly => &[
                 "--cuda-device-only",

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from hip.workspace import GFX, compiled, compiler_folder, write
+from hip.workspace import GFX, compiled, compiler_folder, kernel, write
 from support import hip
 from support.full_run import slow
 from support.tool import TOOL
@@ -192,3 +192,18 @@ def test_a_prebuilt_archive_reaches_the_device_link(workspace):
         subprocess.run(command, cwd=workspace.workspace, check=True)
     workspace("build", "//:main")
     assert hip.registered(workspace.workspace / "bazel-bin/main", GFX) == [{"bias", "solve"}]
+
+
+@slow
+def test_copts_that_name_gpus_or_ask_for_lto(workspace):
+    copts = ["-flto", "-fwhole-program-vtables", "--offload-arch=gfx908", "--cuda-gpu-arch=gfx1030"]
+    build = f'hip_library(name = "a", srcs = ["a.hip"], copts = {copts})\n'
+    build += 'cc_binary(name = "main", srcs = ["main.cc"], deps = [":a"])'
+    write(
+        workspace,
+        build,
+        a_hip=kernel("a"),
+        main_cc="int Launch_a(); int main(int n, char**) { if (n > 1) Launch_a(); }",
+    )
+    workspace("build", "//:main")
+    assert hip.registered(workspace.workspace / "bazel-bin/main", ["gfx1030", "gfx908", *GFX]) == [{"a"}]
