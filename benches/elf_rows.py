@@ -110,8 +110,8 @@ def namesakes(count: int, out: Path) -> None:
 def users_of_chain(count: int, out: Path) -> None:
     """As many programs and Python modules as the chain has libraries, each of which needs its first."""
     chain(count, out)
-    links = ("-Wl,--no-as-needed,--allow-shlib-undefined,-rpath,$ORIGIN", str(out / "lib0.so.1"))
-    program = libs.executable("int main() {}", links)
+    needed = [(NEEDED, "lib0.so.1"), (NEEDED, "libc.so.6")]
+    program = Elf(None, needed, "$ORIGIN", interpreter="/lib64/ld-linux-x86-64.so.2").encode()
     module = Elf(None, [(NEEDED, "lib0.so.1")], "$ORIGIN", imports=[Symbol("PyLong_Type", relocation=R_64)]).encode()
     for number in range(count):
         (out / f"module{number}.so").write_bytes(module)

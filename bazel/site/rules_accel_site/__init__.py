@@ -17,7 +17,8 @@ RESTARTED = "RULES_ACCEL_RESTARTED"
 
 def import_hidden(name: str, file: str) -> None:
     """Replaces one of our modules with the one that it hides, if there is any."""
-    from importlib.machinery import PathFinder
+    # This is the class of `importlib.machinery`, which would take 2 ms to import.
+    from _frozen_importlib_external import PathFinder
 
     folder = os.path.dirname(os.path.abspath(file))
     places = [index for index, entry in enumerate(sys.path) if os.path.abspath(entry) == folder]
