@@ -94,11 +94,13 @@ def sbom(count: int) -> Work:
 
 
 def add_for(count: int, scratch: Path) -> Contender:
-    """Each missing library has a package of its own, and every scan is cached."""
+    """Each missing library has a package of its own, every second of which depends on the next. Every scan is cached."""
     home = scratch / f"add-{count}"
     apt, sonames = AptRepository(home / "apt"), [f"lib{name}.so.1" for name in map(letters, range(count))]
-    for soname in sonames:
-        apt.add(soname.replace(".so.", ""), files={f"usr/lib/{soname}": Elf(soname).encode()})
+    for user, used in zip(sonames[::2], sonames[1::2], strict=True):
+        name, dependency = (soname.replace(".so.", "") for soname in (user, used))
+        apt.add(name, files={f"usr/lib/{user}": Elf(user, [(NEEDED, used)]).encode()}, depends=dependency)
+        apt.add(dependency, files={f"usr/lib/{used}": Elf(used).encode()})
     (home / "libuser.so").write_bytes(Elf("libuser.so", [(NEEDED, soname) for soname in sonames]).encode())
     manifest, env = f"packages = []\n{apt.publish().source()}", os.environ | {"XDG_CACHE_HOME": str(home / "cache")}
     command: Command = [TOOL, "add", "--for", home / "libuser.so"]

@@ -43,10 +43,11 @@ mod file;
 
 mod dotted;
 mod graph;
-mod limits;
 mod parallel;
 mod path;
 mod text;
+
+mod limits;
 
 mod report;
 
@@ -55,9 +56,19 @@ pub use cli::main;
 /// The parsers that `fuzz/` drives.
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing {
-    pub use crate::apt::{Version, relation::parse_list, release::Release};
-    pub use crate::archive::{Options, names, unpack};
+    pub use crate::apt::{Version, index::Index, relation::parse_list, release::Release};
+    pub use crate::archive::{Options, names, unpack, visit};
+    pub use crate::edit::{import, root_list::RootList};
     pub use crate::elf::{Edits, Image, patch, scan};
-    pub use crate::gpu::{Gfx, Sniffer, embedded_targets, patch as prune};
-    pub use crate::wheel::{name, tags, version};
+    pub use crate::gpu::{Gfx, Sniffer, embedded_targets, keeps, patch as prune, targets_of};
+    pub use crate::hip::{host::Host, inclusions::Inclusions, relocatable, words};
+    pub use crate::inspect::{diff, sbom, why};
+    pub use crate::launch::journal::Journal;
+    pub use crate::lock::Previous;
+    pub use crate::model::{Lock, Manifest};
+    pub use crate::net::{Response, Url, netrc, proxy, redact, rewrite};
+    pub use crate::repository::{contents, keyring, trust};
+    pub use crate::runtime::{Catalog, Plan, check, scan::scan as scan_package};
+    pub use crate::sdk::{normalise as normalise_sdk, rules, rules_of, stands_for};
+    pub use crate::wheel::{github, index, install, name, tags, version};
 }

@@ -1,6 +1,10 @@
 //! Bounds on what untrusted input may cost. Each can be raised through the environment.
 
-use anyhow::Result;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
 
 use crate::report::{Problem, with_hint};
 
@@ -30,6 +34,7 @@ pub const DECODER_MEMORY: Limit = limit(
     "bytes of compression window",
     192 << 20,
 );
+pub const FILE_SIZE: Limit = limit("ACCEL_REPO_MAX_FILE_SIZE", "bytes", 1 << 30);
 pub const INDEX_SIZE: Limit = limit("ACCEL_REPO_MAX_INDEX_SIZE", "bytes of index", 1 << 30);
 pub const INDEX_NAMES: Limit = limit("ACCEL_REPO_MAX_INDEX_NAMES", "package names", 10_000_000);
 pub const LISTED_FILES: Limit = limit(
@@ -74,6 +79,22 @@ impl Limit {
             }),
             _ => Ok(self.default),
         }
+    }
+
+    /// The whole of a file, which may be a pipe, if its bytes are within the bound.
+    pub fn read(self, path: &Path) -> Result<Vec<u8>> {
+        let read = || self.read_from(File::open(path)?);
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Like [`Limit::read`], for the rest of a stream.
+    pub fn read_from(self, stream: impl Read) -> Result<Vec<u8>> {
+        let (bound, mut bytes) = (self.get()?, Vec::new());
+        stream
+            .take(bound.saturating_add(1))
+            .read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= bound, self.exceeded(bound));
+        Ok(bytes)
     }
 
     /// The error for input that goes past `bound`, the value that [`Limit::get`] gave.

@@ -118,13 +118,30 @@ pub fn on_one_line(name: &str) -> String {
     name.replace('\n', "\\n")
 }
 
+/// Indents a message's later lines, but for its hints. A newline in a name then starts no message of its own.
+fn hanging(message: impl Display) -> String {
+    let text = message.to_string();
+    let is_set_off =
+        |line: &str| line.is_empty() || line.starts_with(' ') || line.starts_with("hint: ");
+    let lines = text.split('\n').enumerate();
+    let lines = lines.map(|(number, line)| {
+        let indent = if number == 0 || is_set_off(line) {
+            ""
+        } else {
+            "  "
+        };
+        format!("{indent}{line}")
+    });
+    Vec::from_iter(lines).join("\n")
+}
+
 /// Prints a line for the person at the terminal. A closed stderr is not worth failing for.
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
 }
 
 pub fn warn(message: impl Display) {
-    note(format_args!("warning: {message}"));
+    note(format_args!("warning: {}", hanging(message)));
 }
 
 /// Like [`warn`], for code that one command may run many times.
@@ -140,9 +157,11 @@ pub fn warn_once(message: String) {
 
 /// An error as text: the outermost context first, each cause indented below it, and the hints last.
 pub fn explain(error: &anyhow::Error) -> String {
-    let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
+    let causes: Vec<String> = error.chain().map(hanging).collect();
     let hints = Problem::of(error).hints.into_iter();
-    let hints: String = hints.map(|hint| format!("\n\nhint: {hint}")).collect();
+    let hints: String = hints
+        .map(|hint| format!("\n\nhint: {}", hanging(hint)))
+        .collect();
     printable(&(causes.join("\n  ") + &hints))
 }
 

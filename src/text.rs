@@ -6,12 +6,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use encoding_rs::UTF_8;
 
+use crate::limits::FILE_SIZE;
 use crate::report::with_hint;
 
 /// Reads a text file as [`decode`] does, with `\n` for its line ends.
 pub fn read(path: &Path) -> Result<String> {
     let context = || format!("cannot read {}", path.display());
-    let text = decode(&std::fs::read(path).with_context(context)?).with_context(context)?;
+    let text = decode(&FILE_SIZE.read(path)?).with_context(context)?;
     Ok(text.replace("\r\n", "\n"))
 }
 
@@ -27,6 +28,16 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 /// As [`decode`], for a format of which only the ASCII matters.
 pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode(bytes).0
+}
+
+/// A file's name as text. A byte that is not UTF-8 becomes `%XX`, so that different names stay different.
+pub fn of_name(name: &[u8]) -> String {
+    let mut text = String::with_capacity(name.len());
+    for chunk in name.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
+    }
+    text
 }
 
 /// Declares a type that is a string with one meaning. It is read and written as that string.

@@ -31,6 +31,7 @@ trap wait EXIT
 
 step "Linters"
 cargo fmt --check
+cargo fmt --check --manifest-path fuzz/Cargo.toml
 tracked '*.bzl' '*.bazel' | xargs -0 "$tools/buildifier" -mode=check -lint=warn
 tracked '*.sh' .ci/run | xargs -0 "$tools/shellcheck" -x
 tracked '*.c' 'native/*.h' ':!examples' | xargs -0 "$bin/clang-format" --dry-run --Werror
@@ -40,6 +41,8 @@ gcc -Wall -Werror -fsyntax-only -DCOUNT=1 -DHAS_VARIABLES=1 src/hip/register.c
 tracked '*.py' ':!tests' | xargs -0 "$bin/mypy" --strict --cache-dir "$CACHE/mypy" tests/setup/*.py
 cargo clippy --quiet --locked --all-targets -- -D warnings
 cargo clippy --quiet --locked --no-default-features -- -D warnings
+cp Cargo.lock fuzz/
+cargo clippy --quiet --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 
 step "Rust tests"
 cargo test --quiet --locked --lib -- --include-ignored

@@ -29,12 +29,13 @@ jobs:
 
   fuzz:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 240
     container:
       image: rust:1.95-bookworm
       options: --init
     steps:
       - uses: actions/checkout@v5
+      - run: apt-get -qq update && apt-get -qq install zstd
       - run: cargo install --locked cargo-fuzz
       - run: fuzz/run.sh
       - name: Keep the inputs that failed

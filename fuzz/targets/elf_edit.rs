@@ -17,7 +17,7 @@ fn edits(choice: u8) -> Edits {
         replace_needed: pair(3, "libc.so.6", "libother.so.6").into_iter().collect(),
         set_rpath: pick(4, "$ORIGIN"),
         add_rpath: pick(5, "$ORIGIN/../lib").into_iter().collect(),
-        rename_symbols: [pair(6, "puts", "imported"), pair(7, "own", "exported")]
+        rename_dynamic_symbols: [pair(6, "puts", "imported"), pair(7, "own", "exported")]
             .into_iter()
             .flatten()
             .collect(),

@@ -20,7 +20,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [input, once, twice] = ["input", "once", "twice"].map(|name| folder.path().join(name));
     fs::write(&input, data).unwrap();
     let choice = usize::from(data.get(9).copied().unwrap_or_default());
-    let gpus = [["gfx90a", "gfx942", "gfx1031", "gfx1100"][choice % 4].parse().unwrap()];
+    let gpus = [["gfx90a", "gfx942", "gfx1031", "gfx1100"][choice % 4]
+        .parse()
+        .unwrap()];
     let edits = Edits {
         set_rpath: (choice & 4 != 0).then(|| "$ORIGIN".to_owned()),
         ..Edits::default()

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail};
 
-use super::relation::is_name;
+use super::relation::{is_in_names, is_name};
 use super::stanza::{Field, Stanza};
 use crate::limits::{INDEX_NAMES, INDEX_SIZE, LINE_LENGTH};
 
@@ -261,9 +261,10 @@ impl Scanner<'_> {
             keys.push(Key(key(name.to_ascii_lowercase().as_bytes()), number));
         }
         keys.push(Key(key(name.as_bytes()), number));
-        for entry in self.values[Field::Provides as usize].split(|byte| *byte == b',') {
-            let mut words = entry.trim_ascii().split(|byte| b" \t(:[".contains(byte));
-            let provided = words.next().filter(|word| !word.is_empty());
+        for entry in self.values[Field::Provides as usize].split(|byte| b",|".contains(byte)) {
+            let provided = entry
+                .split(|byte| !is_in_names(*byte))
+                .find(|word| !word.is_empty());
             keys.extend(provided.map(|word| Key(key(word), number)));
         }
         if keys.len() as u64 > self.max_names {

@@ -60,10 +60,13 @@ pub fn parse_list(text: &str) -> Result<Vec<Dependency>> {
 ///
 /// Capitals and underscores are outside Debian's policy, but apt takes them and vendors use them.
 pub fn is_name(text: &str) -> bool {
-    let is_allowed = |b: u8| b.is_ascii_alphanumeric() || b"+-._".contains(&b);
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.len() <= 200
-        && text.bytes().all(is_allowed)
+        && text.bytes().all(is_in_names)
+}
+
+pub(super) fn is_in_names(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+-._".contains(&byte)
 }
 
 fn is_arch(text: &str) -> bool {

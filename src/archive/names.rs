@@ -1,7 +1,5 @@
 //! Turns members' names and link targets into paths that cannot leave the output.
 
-use std::fmt::Write;
-
 use crate::path::{parent, parts, push};
 use anyhow::{Result, bail, ensure};
 
@@ -20,19 +18,13 @@ pub fn normalise(name: &[u8]) -> Result<String> {
     Ok(path)
 }
 
-/// A name or link target as text. A byte that is not UTF-8 becomes `%XX`.
+/// A name or link target as text.
 pub fn text(name: &[u8]) -> Result<String> {
     if name.len() > LONGEST {
         let start = String::from_utf8_lossy(&name[..60]);
         bail!("the name `{start}…` is longer than {LONGEST} bytes");
     }
-    let mut text = String::with_capacity(name.len());
-    for chunk in name.utf8_chunks() {
-        text.push_str(chunk.valid());
-        for byte in chunk.invalid() {
-            write!(text, "%{byte:02X}")?;
-        }
-    }
+    let text = crate::text::of_name(name);
     ensure!(!text.contains('\0'), "the name `{text}` holds a NUL byte");
     Ok(text)
 }

@@ -5,30 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use glob::Pattern;
-use walkdir::{DirEntry, WalkDir};
 
-use crate::limits;
+use crate::file::{BrokenLinks, files_under};
 use crate::path::{GLOB_OPTIONS, base_name, parent};
 use crate::report::with_hint;
 use crate::text::nearest;
-
-/// Walks as Bazel's `glob` does, through links. Links can multiply a tree, so the walk is bounded.
-pub fn walk(root: &Path) -> Result<impl Iterator<Item = Result<Result<DirEntry, walkdir::Error>>>> {
-    let bound = limits::MEMBERS.get()?;
-    let steps = WalkDir::new(root).follow_links(true).min_depth(1);
-    let steps = steps
-        .sort_by(|a, b| a.file_name().cmp(b.file_name()))
-        .into_iter();
-    Ok(steps.zip(1..).map(move |(step, count)| {
-        if count > bound {
-            Err(limits::MEMBERS
-                .exceeded(bound)
-                .context("cannot list the package's files"))
-        } else {
-            Ok(step)
-        }
-    }))
-}
 
 /// Every path that leads to a file. Dangling links are left out.
 pub struct Listing {
@@ -48,18 +29,13 @@ fn normalise(path: &str) -> &str {
 impl Listing {
     /// Lists the current folder, which is the repository.
     pub fn of_repository() -> Result<Self> {
-        let mut files = BTreeSet::new();
-        for step in walk(Path::new("."))? {
-            match step? {
-                Ok(entry) if entry.file_type().is_file() => {
-                    let path = entry.path().to_string_lossy();
-                    files.insert(path.trim_start_matches("./").to_owned());
-                }
-                Ok(_) => {}
-                Err(error) if error.path().is_some_and(Path::is_symlink) => {}
-                Err(error) => return Err(error).context("cannot list the package's files"),
-            }
-        }
+        let found = files_under(Path::new("."), BrokenLinks::Skip)
+            .context("cannot list the package's files")?;
+        let mut files = BTreeSet::from_iter(
+            found
+                .iter()
+                .map(|(path, _)| path.to_string_lossy().into_owned()),
+        );
         files.remove(super::REQUEST_FILE);
         Ok(Self { files })
     }

@@ -1,15 +1,12 @@
 //! The libraries and programs among a user's data or a wheel's files, and their search paths.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use walkdir::WalkDir;
 
-use crate::elf::{Class, Edits, Identity, Image, Tables, origin};
-use crate::file;
+use crate::elf::{Class, Edits, Image, Tables, origin};
+use crate::file::{self, BrokenLinks};
 use crate::gpu::{self, Gfx};
 use crate::path::{join, parent, simplify};
 use crate::runtime::host::is_system_library;
@@ -22,13 +19,9 @@ pub struct Native {
 
 /// `None` for any other file.
 pub fn read(file: &Path) -> Result<Option<Native>> {
-    let read = || {
-        let mut start = Vec::new();
-        (File::open(file)?.take(Identity::SIZE as u64)).read_to_end(&mut start)?;
-        match Class::of(&start) {
-            Class::Linked(_) => Tables::read(&Image::open(file)?),
-            _ => Ok(None),
-        }
+    let read = || match Class::of_file(file)? {
+        Class::Linked(_) => Tables::read(&Image::open(file)?),
+        _ => Ok(None),
     };
     let tables = read().with_context(|| format!("cannot read {}", file.display()))?;
     Ok(tables.map(|tables| Native {
@@ -49,23 +42,8 @@ impl Native {
     }
 }
 
-/// The files at or under `top`, sorted, each with its path from there. Links are followed, since a
-/// sandbox is made of them.
-pub fn files_under(top: &Path) -> Result<Vec<(String, PathBuf)>> {
-    let mut files = Vec::new();
-    for entry in WalkDir::new(top).follow_links(true).sort_by_file_name() {
-        let entry = entry?;
-        if entry.file_type().is_file() {
-            let path = entry.path().strip_prefix(top)?.to_str();
-            let context = || format!("the name of {} is not UTF-8", entry.path().display());
-            files.push((path.with_context(context)?.to_owned(), entry.into_path()));
-        }
-    }
-    Ok(files)
-}
-
 /// The place of `inside` under `top`, which is `top` itself if `inside` is empty.
-pub fn under(top: &Path, inside: &str) -> PathBuf {
+pub fn under(top: &Path, inside: impl AsRef<Path>) -> PathBuf {
     top.join(inside).components().collect()
 }
 
@@ -92,8 +70,9 @@ pub struct PlaceData {
 /// Copies it. A file that needs more than the host's libraries also comes to search its own folder
 /// and the bundle's libraries.
 pub fn place_data(request: PlaceData) -> Result<()> {
-    for (inside, file) in files_under(&request.file)? {
-        let (path, out) = (join(&request.path, &inside), under(&request.out, &inside));
+    for (inside, file) in file::files_under(&request.file, BrokenLinks::Refuse)? {
+        let path = join(&request.path, &inside.to_string_lossy());
+        let out = under(&request.out, &inside);
         // The check reports a damaged file, and may have been told to allow it.
         let native = read(&file).ok().flatten();
         let Some(native) =

@@ -126,7 +126,7 @@ fn rename_for_bazel(root: &Path) -> Result<Vec<String>> {
 /// Bazel's `glob` fails on a link that it could follow for ever, such as Debian's `bin/X11 -> .`.
 fn remove_loops(root: &Path) -> Result<Vec<String>> {
     let mut removed = Vec::new();
-    for step in super::listing::walk(root)? {
+    for step in crate::file::walk(root)? {
         let Err(error) = step? else { continue };
         let endless = error.io_error().and_then(Errno::from_io_error) == Some(Errno::LOOP);
         if let Some(link) = error

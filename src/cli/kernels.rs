@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use walkdir::WalkDir;
 
 use crate::cli::gpus::GpuArgs;
+use crate::file::{BrokenLinks, files_under};
 use crate::gpu::{self, Form, Gfx, Share, Survey};
 use crate::report::{self, size};
 
@@ -52,23 +52,15 @@ struct Report {
 /// Each file below `root` that is not in `seen`, with its path from the folder that holds `root`.
 /// A file that links also lead to is listed once, under its own name if that is below `root`.
 fn files(root: &Path, seen: &mut BTreeSet<(u64, u64)>) -> Result<Vec<(PathBuf, String)>> {
-    (root.metadata()).with_context(|| format!("cannot read {}", root.display()))?;
-    let mut entries = Vec::new();
-    for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() => entries.push(entry),
-            // A link that leads nowhere, or in a circle, holds no code.
-            Err(error) if !error.path().is_some_and(Path::is_symlink) => return Err(error.into()),
-            _ => {}
-        }
-    }
-    entries.sort_by_key(walkdir::DirEntry::path_is_symlink);
+    let mut found = files_under(root, BrokenLinks::Skip)?;
+    found.sort_by_cached_key(|(_, file)| file.is_symlink());
     let mut files = Vec::new();
-    for entry in entries {
-        let metadata = fs_err::metadata(entry.path())?;
-        let name = entry.path().strip_prefix(root.parent().unwrap_or(root))?;
+    for (_, file) in found {
+        let metadata = fs_err::metadata(&file)?;
+        let name = file.strip_prefix(root.parent().unwrap_or(root))?;
+        let name = name.to_string_lossy().into_owned();
         if seen.insert((metadata.dev(), metadata.ino())) {
-            files.push((entry.path().to_owned(), name.to_string_lossy().into_owned()));
+            files.push((file, name));
         }
     }
     files.sort();
@@ -122,7 +114,7 @@ impl Report {
             if group.files[0].survey.compressed {
                 heading += " (the sizes below are before compression)";
             }
-            lines.push(heading);
+            lines.push(report::on_one_line(&heading));
             // Sorting by length first puts gfx90a before gfx1030.
             let mut targets = Vec::from_iter(&group.targets);
             targets.sort_by_key(|(target, _)| target.len());

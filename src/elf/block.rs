@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use object::LittleEndian as LE;
 use object::elf::{self, DynamicTag};
 
-use super::image::{Header, Image, Section, Segment, damaged, of_type, overlap, size};
+use super::image::{Header, Image, Section, Segment, damaged, in_file, of_type, overlap, size};
 use super::tables::{TABLE_TAGS, Tables};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,6 +117,17 @@ pub(super) fn blocks<'a>(
         blocks.is_sorted_by(|a, b| a.range.end <= b.range.start)
             && !(blocks.iter()).any(|block| headers.iter().any(|own| overlap(own, &block.range))),
         damaged("its dynamic tables overlap")
+    );
+    // A section that a table covers would move with it, and so would its symbols.
+    let is_table = |block: &&Block| matches!(block.kind, Kind::Table(_));
+    let is_covered = |section: &Section| {
+        let bytes = in_file(section);
+        !bytes.is_empty()
+            && (blocks.iter().filter(is_table)).any(|block| overlap(&block.range, &bytes))
+    };
+    ensure!(
+        !of_type(sections, elf::SHT_PROGBITS).any(is_covered),
+        damaged("a dynamic table overlaps its code or data")
     );
     Ok(blocks)
 }

@@ -1,5 +1,9 @@
 //! What kind of file some bytes start.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
 use super::identity::{Cpu, Identity};
 
 pub enum Class {
@@ -19,6 +23,14 @@ pub enum Class {
 impl Class {
     /// How many of a file's first bytes [`Class::of`] can use.
     pub const START: u64 = 4096;
+
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        let mut start = Vec::with_capacity(Self::START as usize);
+        File::open(path)?
+            .take(Self::START)
+            .read_to_end(&mut start)?;
+        Ok(Self::of(&start))
+    }
 
     pub fn of(start: &[u8]) -> Self {
         if let Some(identity) = Identity::of(start) {

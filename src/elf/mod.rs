@@ -28,7 +28,7 @@ pub use class::Class;
 pub use edit::Edits;
 pub use identity::{Cpu, Identity};
 pub use image::Image;
-pub use loadable::{Dependency, Loadable};
+pub use loadable::{Dependency, Loadable, ThreadData};
 pub use lookup::{Export, Import, VersionOffer};
 pub use patch::{Patch, needs_no_loader, patch, patch_with};
 pub use redirect::{Redirect, Replaces};

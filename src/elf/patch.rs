@@ -1,7 +1,6 @@
 //! Writes an edited copy of a library or program.
 
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -46,9 +45,8 @@ pub fn patch_with(
 
 /// Whether a file is a script or a static program, which has no search path to edit.
 pub fn needs_no_loader(path: &Path) -> Result<bool> {
-    let mut start = Vec::new();
-    (fs_err::File::open(path)?.take(Class::START)).read_to_end(&mut start)?;
-    Ok(match Class::of(&start) {
+    let class = Class::of_file(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(match class {
         Class::Script => true,
         // A damaged file is left to the edit, which explains it.
         Class::Linked(_) => (Image::open(path))

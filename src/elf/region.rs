@@ -153,6 +153,18 @@ impl Image {
                 && region.index < usize::from(elf::SHN_LORESERVE),
             Unsupported::because("more than one segment describes the section")
         );
+        let sections = self.sections()?;
+        let extents = sections
+            .iter()
+            .map(in_file)
+            .filter(|bytes| !bytes.is_empty());
+        ensure!(
+            extents
+                .filter(|bytes| overlap(bytes, &region.in_file()))
+                .count()
+                == 1,
+            Unsupported::because("another section overlaps that of its GPU code")
+        );
         let mut pointers = self.explicit_pointers(&tables, region)?;
         let mut implicit = self.relr_slots(&tables)?;
         if self.header.e_type.get(LE) == elf::ET_EXEC {

@@ -224,7 +224,7 @@ impl Tables {
     }
 
     pub(super) fn text(&self, offset: u64) -> String {
-        String::from_utf8_lossy(self.string(offset)).into_owned()
+        crate::text::of_name(self.string(offset))
     }
 
     pub fn soname(&self) -> Option<String> {

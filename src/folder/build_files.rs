@@ -21,7 +21,8 @@ impl Rewriter {
     /// `own_folder` is the variable in which such a file has the folder that it is in.
     fn rewrite(&self, tree: &mut Tree, place: &str, own_folder: &str) -> Result<()> {
         // A file that is not UTF-8 is no build file of an SDK's, so it stays as it is.
-        let Ok(old) = String::from_utf8(fs_err::read(tree.on_disk(place))?) else {
+        let Ok(old) = String::from_utf8(crate::limits::FILE_SIZE.read(&tree.on_disk(place))?)
+        else {
             return Ok(());
         };
         let root = format!("{own_folder}/{}", names::relative(place, ""));

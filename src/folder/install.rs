@@ -145,7 +145,7 @@ fn state(out: &Path, identity: &str) -> Result<State> {
         Err(_) if !out.is_dir() => bail!(foreign()),
         Err(error) => return Err(error).with_context(|| format!("cannot read {}", out.display())),
     }
-    let record = std::fs::read(out.join(RECORD)).ok();
+    let record = crate::limits::FILE_SIZE.read(&out.join(RECORD)).ok();
     let record: Record = record
         .and_then(|bytes| serde_json::from_slice(&bytes).ok())
         .ok_or_else(foreign)?;

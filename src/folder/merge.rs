@@ -77,22 +77,38 @@ impl Recipe<'_> {
     /// The names that `ldconfig` and a `-dev` package would give each library.
     fn add_library_names(&self, tree: &mut Tree) -> Result<()> {
         let libraries = &self.plan.catalog.libraries;
+        let mut claims: BTreeMap<(String, &str), Vec<String>> = BTreeMap::new();
         for taken in &self.taken {
             for library in &taken.contents.libraries {
-                let Some(place) = self.place(taken, &library.path) else {
-                    continue;
-                };
-                let (folder, soname) = (parent(&place), library.soname.as_str());
-                if folder == GLIBC || !soname.starts_with("lib") {
-                    continue;
-                }
-                tree.link(&join(folder, soname), &place)?;
-                let name = unversioned(soname);
-                if ["lib", self.places.dependencies].contains(&folder)
-                    && libraries.resolve(&name) == Some(soname)
+                if let Some(place) = self.place(taken, &library.path)
+                    && parent(&place) != GLIBC
+                    && library.soname.starts_with("lib")
                 {
-                    tree.link(&join(folder, &name), &join(folder, soname))?;
+                    let key = (parent(&place).to_owned(), library.soname.as_str());
+                    claims.entry(key).or_default().push(place);
                 }
+            }
+        }
+        for ((folder, soname), places) in &claims {
+            let (folder, soname, link) = (folder.as_str(), *soname, join(folder, soname));
+            for other in places[1..].iter().filter(|_| tree.is_free(&link)) {
+                ensure!(
+                    file::same_bytes(&tree.on_disk(&places[0]), &tree.on_disk(other))?,
+                    with_hint(
+                        format!(
+                            "`{}` and `{other}` differ, and no link says which is `{soname}`",
+                            places[0]
+                        ),
+                        "take one of the packages out of `packages`, or name it in `exclude`",
+                    )
+                );
+            }
+            tree.link(&link, &places[0])?;
+            let name = unversioned(soname);
+            if ["lib", self.places.dependencies].contains(&folder)
+                && libraries.resolve(&name) == Some(soname)
+            {
+                tree.link(&join(folder, &name), &link)?;
             }
         }
         Ok(())

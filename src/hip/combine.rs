@@ -5,9 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use fs_err::File;
 use serde::Deserialize;
 
 use super::compile::PART;
@@ -15,6 +17,7 @@ use super::driver::{self, BUNDLER, Clang, Job, PACKAGERS};
 use super::entries;
 use super::relocatable::{self, Relocatable};
 use super::units::Unit;
+use crate::limits::FILE_SIZE;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,7 +69,9 @@ impl Parts<'_> {
             let arch = fields.iter().find(|field| field.starts_with("arch="));
             // The part's own path may have a comma.
             let copy = clang.temporary(&format!("{index}.bc"));
-            fs_err::write(&copy, fs_err::read(self.code_for(arch.unwrap_or(&image))?)?)?;
+            // Each unit overwrites it, so it must not get the part's read-only mode.
+            let mut part = File::open(self.code_for(arch.unwrap_or(&image))?)?;
+            io::copy(&mut part, &mut File::create(&copy)?)?;
             command.arg(format!(
                 "--image=file={},{}",
                 copy.display(),
@@ -112,7 +117,7 @@ pub fn combine(request: Request, command: &[OsString]) -> Result<()> {
             host: clang.temporary("host.o"),
             device: (device.map(|(gfx, path)| (gfx.as_str(), unit.file(path, PART)))).collect(),
         };
-        let mut host = fs_err::read(unit.file(&request.host, PART))?;
+        let mut host = FILE_SIZE.read(&unit.file(&request.host, PART))?;
         relocatable::give_own_names(&mut host, &id)
             .with_context(|| format!("cannot edit the host code of {}", out.display()))?;
         fs_err::write(&parts.host, &host)?;

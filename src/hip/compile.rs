@@ -10,6 +10,7 @@ use super::driver::{self, Clang};
 use super::host::Host;
 use super::inclusions::Inclusions;
 use super::units::Unit;
+use crate::limits::FILE_SIZE;
 use crate::report::with_hint;
 use crate::text;
 
@@ -95,7 +96,7 @@ pub fn compile(request: Request, command: &[OsString]) -> Result<()> {
                 .args(["-x", "hip", &source, "-o"])
                 .arg(unit.output(&request.out, request.product.ending())?),
         )?;
-        let undeclared = inclusions.add(&source, &text::read(&included)?);
+        let undeclared = inclusions.add(&source, &text::decode_lossy(&FILE_SIZE.read(&included)?));
         if !undeclared.is_empty() {
             return Err(with_hint(
                 format!(

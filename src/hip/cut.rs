@@ -14,7 +14,7 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fs_err as fs;
 
 use super::HEADERS;
@@ -23,6 +23,7 @@ use super::sources::{
     CompilerSources, DOWNLOADS, NEW_DRIVERS_PROGRAMS, PROGRAMS, PackageToCut, is_llvm, is_loader,
     program_at,
 };
+use crate::file::same_bytes;
 use crate::model::contents::stem;
 use crate::parallel;
 use crate::path::{base_name, below, lineage, parent};
@@ -68,7 +69,7 @@ fn piece(path: &str) -> Option<Piece<'_>> {
 /// The unpacked files, by what they are.
 #[derive(Default)]
 struct Found {
-    programs: BTreeMap<&'static str, PathBuf>,
+    programs: BTreeMap<String, PathBuf>,
     libraries: BTreeMap<String, PathBuf>,
     /// By their paths in the result.
     data: BTreeMap<String, PathBuf>,
@@ -76,47 +77,72 @@ struct Found {
     hip_version_header: Option<PathBuf>,
 }
 
+fn folder_of(source: &PackageToCut) -> PathBuf {
+    format!("{}.d", source.archive).into()
+}
+
+fn unpack(source: &PackageToCut) -> Result<Vec<archive::Member>> {
+    let is_wanted = |path: &str| {
+        source.libraries.iter().any(|(_, library)| library == path)
+            || (source.is_part && piece(path).is_some())
+    };
+    let options = archive::Options {
+        keep: Some(&is_wanted),
+        ..archive::Options::default()
+    };
+    Ok(archive::unpack(Path::new(&source.archive), &folder_of(source), &options)?.members)
+}
+
+/// Refuses a file that differs from another with the same claim.
+fn settle(known: &Path, file: &Path) -> Result<()> {
+    let shown = |file: &Path| {
+        file.strip_prefix(DOWNLOADS)
+            .unwrap_or(file)
+            .display()
+            .to_string()
+    };
+    ensure!(
+        known == file || same_bytes(known, file)?,
+        with_hint(
+            format!(
+                "the compiler could take either of two files:\n  {}\n  {}",
+                shown(known),
+                shown(file)
+            ),
+            "put one of the packages in `exclude`, and lock again",
+        )
+    );
+    Ok(())
+}
+
+fn claim(files: &mut BTreeMap<String, PathBuf>, name: &str, file: PathBuf) -> Result<()> {
+    settle(files.entry(name.to_owned()).or_insert(file.clone()), &file)
+}
+
 impl Found {
-    fn unpack(source: &PackageToCut) -> Result<Self> {
-        let folder = PathBuf::from(format!("{}.d", source.archive));
-        let is_wanted = |path: &str| {
-            source.libraries.values().any(|library| library == path)
-                || (source.is_part && piece(path).is_some())
-        };
-        let options = archive::Options {
-            keep: Some(&is_wanted),
-            ..archive::Options::default()
-        };
-        let members = archive::unpack(Path::new(&source.archive), &folder, &options)?.members;
-        let mut found = Self::default();
+    fn add(&mut self, source: &PackageToCut, members: &[archive::Member]) -> Result<()> {
+        let folder = folder_of(source);
         for (name, path) in &source.libraries {
-            found.libraries.insert(name.clone(), folder.join(path));
+            claim(&mut self.libraries, name, folder.join(path))?;
         }
         for member in members.iter().filter(|_| source.is_part) {
             let file = folder.join(&member.path);
             match piece(&member.path).filter(|_| file.is_file()) {
-                Some(Piece::Program(name)) => drop(found.programs.insert(name, file)),
+                Some(Piece::Program(name)) => claim(&mut self.programs, name, file)?,
                 Some(Piece::Header { version, path }) => {
-                    found.clang_version = Some(version.to_owned());
-                    let path = format!("{RESOURCES}/include/{path}");
-                    found.data.insert(path, file);
+                    self.clang_version = Some(version.to_owned());
+                    claim(&mut self.data, &format!("{RESOURCES}/include/{path}"), file)?;
                 }
                 Some(Piece::Bitcode(name)) => {
-                    found.data.insert(format!("{BITCODE}/{name}"), file);
+                    claim(&mut self.data, &format!("{BITCODE}/{name}"), file)?
                 }
-                Some(Piece::HipVersion) => found.hip_version_header = Some(file),
+                Some(Piece::HipVersion) => {
+                    settle(self.hip_version_header.get_or_insert(file.clone()), &file)?
+                }
                 None => {}
             }
         }
-        Ok(found)
-    }
-
-    fn absorb(&mut self, other: Self) {
-        self.programs.extend(other.programs);
-        self.libraries.extend(other.libraries);
-        self.data.extend(other.data);
-        self.clang_version = self.clang_version.take().or(other.clang_version);
-        self.hip_version_header = self.hip_version_header.take().or(other.hip_version_header);
+        Ok(())
     }
 
     /// The loader's name, if it can start a program under another name, as it can from glibc 2.33.
@@ -167,8 +193,10 @@ fn write_launcher(program: &str, loader: &str) -> Result<()> {
 /// Works in the current folder, which has the plan's downloads, and removes those.
 pub fn cut(plan: &CompilerSources) -> Result<Facts> {
     let mut found = Found::default();
-    for unpacked in unpack_all(plan) {
-        found.absorb(unpacked?);
+    // Each package is one xz stream, which one core must decode, so they are unpacked side by side.
+    let unpacked = parallel::map_on(plan.sources.len(), &plan.sources, unpack);
+    for (source, members) in plan.sources.iter().zip(unpacked) {
+        found.add(source, &members?)?;
     }
     let clang_version = (found.clang_version.as_ref()).ok_or_else(|| absent("headers of clang"))?;
     let hip_header = (found.hip_version_header.as_ref()).ok_or_else(|| absent("HIP headers"))?;
@@ -177,7 +205,7 @@ pub fn cut(plan: &CompilerSources) -> Result<Facts> {
     }
     let loader = found.usable_loader()?;
     let mut linked = Vec::new();
-    let optional = (NEW_DRIVERS_PROGRAMS.into_iter()).filter(|it| found.programs.contains_key(it));
+    let optional = (NEW_DRIVERS_PROGRAMS.into_iter()).filter(|it| found.programs.contains_key(*it));
     for program in PROGRAMS.into_iter().chain(optional) {
         let file = (found.programs.get(program)).ok_or_else(|| absent(&format!("`{program}`")))?;
         let folder = if loader.is_some() { "libexec" } else { "bin" };
@@ -200,9 +228,4 @@ pub fn cut(plan: &CompilerSources) -> Result<Facts> {
     let facts = Facts::new(clang_version, &text::read(hip_header)?, bitcode, &linked)?;
     fs::remove_dir_all(DOWNLOADS)?;
     Ok(facts)
-}
-
-/// Each package is one xz stream, which one core must decode, so they are unpacked side by side.
-fn unpack_all(plan: &CompilerSources) -> Vec<Result<Found>> {
-    parallel::map_on(plan.sources.len(), &plan.sources, Found::unpack)
 }

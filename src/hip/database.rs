@@ -168,7 +168,8 @@ pub fn gather(request: Gather, arguments: &[OsString]) -> Result<()> {
     let workspace = workspace
         .ok_or_else(|| with_hint("the workspace is unknown", "start this with `bazel run`"))?;
     let path = workspace.join(DATABASE);
-    let mut entries = existing_entries(&path)?;
+    // A file that cannot be kept is refused before the wait for the build.
+    existing_entries(&path)?;
     let (root, descriptions) = build(&request, &workspace, arguments)?;
     let mut ours = BTreeMap::new();
     for description in descriptions {
@@ -191,6 +192,8 @@ pub fn gather(request: Gather, arguments: &[OsString]) -> Result<()> {
             "after `--`, name targets that are or depend on a `hip_library`, or a pattern such as `//...`",
         ));
     }
+    let _turn = file::Turn::take(&[&path])?;
+    let mut entries = existing_entries(&path)?;
     entries.retain(|entry| {
         let field = |name| Path::new(entry[name].as_str().unwrap_or_default());
         !ours.contains_key(&field("directory").join(field("file")))

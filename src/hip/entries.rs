@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::driver::{self, Clang};
 use super::relocatable::{self, ENTRIES_SECTION, FATBIN, HANDLE};
+use crate::limits::FILE_SIZE;
 
 /// `struct Entry` of `register.c`: its size, how it starts, and where its `size` is.
 const ENTRY_SIZE: usize = 56;
@@ -14,7 +15,7 @@ const SIZE_FIELD: std::ops::Range<usize> = 32..40;
 
 /// Edits `host` in place, and returns an object to go with it. That one also holds `package`, the device code.
 pub fn registrar(clang: &Clang, host: &Path, package: &Path, id: &str) -> Result<PathBuf> {
-    let object = fs_err::read(host)?;
+    let object = FILE_SIZE.read(host)?;
     let entries = relocatable::section(&object, ENTRIES_SECTION)?.unwrap_or_default();
     let entries: Vec<&[u8]> = entries.chunks(ENTRY_SIZE).collect();
     ensure!(

@@ -67,7 +67,7 @@ impl Host {
     }
 
     /// Reads what `-E -v` prints. Folders under `root`, which is this action's own, become relative.
-    fn parse(report: &str, root: &str, is_own: impl Fn(&str) -> bool) -> Option<Self> {
+    pub fn parse(report: &str, root: &str, is_own: impl Fn(&str) -> bool) -> Option<Self> {
         let (_, list) = report.split_once("#include <...> search starts here:\n")?;
         let (list, _) = list.split_once("End of search list.")?;
         let triple = report

@@ -1,16 +1,19 @@
 //! Links the device code of relocatable objects into one fatbin.
 
 use std::ffi::OsString;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use object::read::ReadCache;
 use object::read::archive::ArchiveFile;
 use serde::Deserialize;
 
 use super::driver::{self, Clang, Job, LINKER_WRAPPER};
 use super::relocatable::{self, BUNDLE_SECTION, Relocatable};
-use super::units;
+use crate::file::{self, BrokenLinks};
 use crate::gpu::processor;
+use crate::limits::FILE_SIZE;
 use crate::report::with_hint;
 
 #[derive(Deserialize)]
@@ -55,15 +58,16 @@ impl Object<'_> {
 impl Input {
     /// Adds its objects that have device code. Those in an archive are taken out of it.
     fn add_objects<'a>(&'a self, clang: &Clang, objects: &mut Vec<Object<'a>>) -> Result<()> {
-        for file in units::files(&self.path)? {
-            let bytes = fs_err::read(&file)?;
-            let members = match ArchiveFile::parse(&bytes[..]) {
-                Ok(archive) => (archive.members().map(|member| member?.data(&bytes[..])))
-                    .collect::<Result<_, _>>()?,
-                Err(_) => vec![&bytes[..]],
-            };
-            for member in members.into_iter().filter(|it| it.starts_with(b"\x7fELF")) {
-                let contents = Relocatable::read(member)?;
+        for (_, file) in file::files_under(&self.path, BrokenLinks::Refuse)? {
+            let context = || format!("cannot read {}", file.display());
+            let mut opened = fs_err::File::open(&file)?;
+            for (offset, length) in members(&opened).with_context(context)? {
+                opened.seek(SeekFrom::Start(offset))?;
+                let member = (FILE_SIZE.read_from((&opened).take(length))).with_context(context)?;
+                if !member.starts_with(b"\x7fELF") {
+                    continue;
+                }
+                let contents = Relocatable::read(&member).with_context(context)?;
                 if !contents.processors.is_empty() {
                     let path = clang.temporary(&format!("{}.o", objects.len()));
                     fs_err::write(&path, member)?;
@@ -77,6 +81,18 @@ impl Input {
         }
         Ok(())
     }
+}
+
+/// The offset and length of each member of an archive, or of the whole of another file.
+fn members(file: &fs_err::File) -> Result<Vec<(u64, u64)>> {
+    let cache = ReadCache::new(file);
+    let Ok(archive) = ArchiveFile::parse(&cache) else {
+        return Ok(vec![(0, file.metadata()?.len())]);
+    };
+    let stored = archive
+        .members()
+        .filter(|member| !member.as_ref().is_ok_and(|it| it.is_thin()));
+    stored.map(|member| Ok(member?.file_range())).collect()
 }
 
 impl Request {

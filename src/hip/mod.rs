@@ -9,15 +9,15 @@ mod entries;
 pub mod facts;
 mod flags;
 pub mod host;
-mod inclusions;
+pub mod inclusions;
 pub mod link;
 pub mod mixture;
 #[cfg(feature = "lock")]
 pub mod packages;
-mod relocatable;
+pub mod relocatable;
 pub mod sources;
 mod units;
-mod words;
+pub mod words;
 
 /// How the folder of HIP's headers ends, in a package and in a runtime.
 pub const HEADERS: &str = "include/hip";

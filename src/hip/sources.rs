@@ -9,7 +9,7 @@ use crate::graph;
 use crate::model::Artifact;
 use crate::model::contents::{Library, stem};
 use crate::path::{base_name, parent};
-use crate::runtime::Suppliers;
+use crate::runtime::{Suppliers, layout};
 
 /// The driver, and the programs that it starts.
 pub const PROGRAMS: [&str; 4] = ["clang", "clang-offload-bundler", "lld", "llvm-objcopy"];
@@ -40,8 +40,8 @@ pub struct PackageToCut {
     pub archive: String,
     /// Whether to look in it for the compiler's programs, headers and bitcode.
     pub is_part: bool,
-    /// The paths of the libraries to take, by the name that they are needed under.
-    pub libraries: BTreeMap<String, String>,
+    /// The libraries to take, each as the name that it is needed under, and its path.
+    pub libraries: BTreeSet<(String, String)>,
 }
 
 /// Whether a folder is the top of an LLVM installation: `lib/llvm`, or Debian's `lib/llvm-22`.
@@ -63,7 +63,7 @@ pub fn is_loader(name: &str) -> bool {
     stem(name).starts_with("ld-linux")
 }
 
-/// Of libraries with one name, the compiler's own wins, else a vendor's under `/opt`, else the least hidden.
+/// Of libraries with one name, the compiler's own wins, else a vendor's under `/opt`, else one in a folder of libraries.
 fn libraries<'a>(packages: &[&'a Artifact]) -> Suppliers<'a> {
     let is_part =
         |name: &str| (packages.iter()).any(|package| package.compiler && package.name == name);
@@ -71,9 +71,10 @@ fn libraries<'a>(packages: &[&'a Artifact]) -> Suppliers<'a> {
         (packages.iter()).filter_map(|package| Some((&*package.name, package.contents.as_ref()?)));
     let arch = packages.first().map_or("", |package| &package.arch);
     Suppliers::new(arch, scanned, |package, Library { path, .. }| {
+        let is_hidden = !layout::is_library_folder(parent(path));
         Some((
             path,
-            (!is_part(package), !path.starts_with("opt/"), path.len()),
+            (!is_part(package), !path.starts_with("opt/"), is_hidden),
         ))
     })
 }
@@ -82,7 +83,7 @@ impl CompilerSources {
     /// Takes the scanned packages of one arch.
     pub fn new(packages: &[&Artifact]) -> Self {
         let offered = libraries(packages);
-        let mut taken: BTreeMap<&str, BTreeMap<String, String>> = BTreeMap::new();
+        let mut taken: BTreeMap<&str, BTreeSet<(String, String)>> = BTreeMap::new();
         let mut pending: Vec<&str> = (offered.keys().copied())
             .filter(|name| is_loader(name))
             .collect();
@@ -103,12 +104,13 @@ impl CompilerSources {
         };
         let mut missing = BTreeSet::new();
         for name in graph::closure(pending, needs) {
-            match offered.package(name).zip(offered.library(name)) {
-                Some((package, library)) => {
-                    let of_package = taken.entry(package).or_default();
-                    of_package.insert(name.to_owned(), library.path.clone());
-                }
-                None => drop(missing.insert(name.to_owned())),
+            let Some(soname) = offered.resolve(name) else {
+                missing.insert(name.to_owned());
+                continue;
+            };
+            for source in &offered[soname].sources {
+                let of_package = taken.entry(source.package).or_default();
+                of_package.insert((name.to_owned(), source.path.to_owned()));
             }
         }
         let names = taken.keys().map(|name| (*name).to_owned()).collect();

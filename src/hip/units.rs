@@ -1,11 +1,13 @@
 //! The translation units of one entry of `srcs`: a source, or a generated folder of them.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
 
+use crate::file::{self, BrokenLinks};
 use crate::text;
 
 /// Mirrors `bazel/private/hip_attributes.bzl`.
@@ -15,16 +17,6 @@ const ONLY_FOR_CC: [&str; 5] = [".asm", ".c", ".cl", ".s", ".S"];
 /// A unit's path in its folder; empty if the entry is a file.
 pub struct Unit(PathBuf);
 
-/// The files that a path is or holds, in order.
-pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
-        let entry = entry?;
-        files.extend(entry.file_type().is_file().then(|| entry.into_path()));
-    }
-    Ok(files)
-}
-
 impl Unit {
     /// The units of a source, or of what an earlier action made of one, with `ending` added to each name.
     pub fn all(entry: &Path, ending: &str) -> Result<Vec<Self>> {
@@ -32,12 +24,14 @@ impl Unit {
             return Ok(vec![Self(PathBuf::new())]);
         }
         let mut units = Vec::new();
-        for file in files(entry)? {
-            let path = file.strip_prefix(entry)?.to_string_lossy();
-            let path = path.strip_suffix(ending).unwrap_or(&path);
-            if SOURCE_ENDINGS.iter().any(|it| path.ends_with(it)) {
-                units.push(Self(path.into()));
-            } else if ONLY_FOR_CC.iter().any(|it| path.ends_with(it)) {
+        for (path, file) in file::files_under(entry, BrokenLinks::Refuse)? {
+            let path = path.as_os_str().as_bytes();
+            let path = path.strip_suffix(ending.as_bytes()).unwrap_or(path);
+            let is_among =
+                |endings: &[&str]| endings.iter().any(|it| path.ends_with(it.as_bytes()));
+            if is_among(&SOURCE_ENDINGS) {
+                units.push(Self(OsStr::from_bytes(path).into()));
+            } else if is_among(&ONLY_FOR_CC) {
                 return Err(crate::report::with_hint(
                     format!("{} is neither HIP, C++ nor a header", file.display()),
                     "generate it in another folder, and put that in a cc_library",
@@ -60,7 +54,7 @@ impl Unit {
     /// Like [`Self::file`], for a file that is about to be written.
     pub fn output(&self, entry: &Path, ending: &str) -> Result<PathBuf> {
         let path = self.file(entry, ending);
-        crate::file::make_parent(&path)?;
+        file::make_parent(&path)?;
         Ok(path)
     }
 

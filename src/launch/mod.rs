@@ -22,7 +22,7 @@ use crate::sdk;
 
 mod environment;
 mod glibc;
-mod journal;
+pub mod journal;
 mod mock;
 mod outside;
 mod runfiles;

@@ -28,7 +28,7 @@ impl Previous {
             .with_context(|| format!("cannot use the lock {}", path.display()))
     }
 
-    fn parse(text: &str, path: &Path) -> Result<Self> {
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
         let path = path.display();
         if has_conflict_markers(text) {
             report::note(format_args!("Repairing the merge conflict in {path}"));

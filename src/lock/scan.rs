@@ -134,7 +134,7 @@ fn checksum(sha256: &str, json: &str) -> String {
 
 fn read_entry(folder: &Path, sha256: &str) -> Option<Contents> {
     let path = folder.join(sha256);
-    let entry = std::fs::read(&path).ok()?;
+    let entry = crate::limits::FILE_SIZE.read(&path).ok()?;
     let entry = String::from_utf8_lossy(&entry);
     let whole = entry
         .split_once('\n')

@@ -105,13 +105,13 @@ fn read_keyring(client: &Client, place: &str, folder: &Path) -> Result<Keyring> 
         return Keyring::parse(&client.get(&[place.into()])?.context("it does not exist")?);
     }
     let path = folder.join(place);
-    let bytes = std::fs::read(&path).map_err(|error| {
+    let file = std::fs::File::open(&path).map_err(|error| {
         with_hint(
             format!("{}: {error}", path.display()),
             "`keyring` is a URL, or a path from the manifest's folder",
         )
     })?;
-    Keyring::parse(&bytes)
+    Keyring::parse(&crate::limits::FILE_SIZE.read_from(file)?)
 }
 
 fn to_apt(source: &AptSource, folder: &Path, trust: Trust) -> Result<repository::Repository> {

@@ -19,6 +19,9 @@ pub struct Contents {
     /// The names in its `bin` folders, each with the executable file that it is or leads to.
     #[serde(skip_serializing_if = "is_default")]
     pub commands: BTreeMap<String, String>,
+    /// The further files of a name that several `bin` folders have at one depth. They must be equal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tied_commands: BTreeMap<String, BTreeSet<String>>,
     /// Files that are named and placed as libraries, but that no loader or linker could read.
     #[serde(skip_serializing_if = "is_default")]
     pub damaged: BTreeSet<String>,

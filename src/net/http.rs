@@ -287,7 +287,7 @@ fn roots() -> Result<RootCerts> {
     let Some(path) = variable("SSL_CERT_FILE") else {
         return Ok(RootCerts::PlatformVerifier);
     };
-    let pem = std::fs::read(&path).with_context(|| format!("cannot read SSL_CERT_FILE {path}"))?;
+    let pem = (crate::limits::FILE_SIZE.read(path.as_ref())).context("cannot use SSL_CERT_FILE")?;
     let pem = crate::text::decode_lossy(&pem);
     let certificates = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
         Ok(PemItem::Certificate(certificate)) => Some(certificate),

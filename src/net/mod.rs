@@ -15,11 +15,10 @@ mod auth;
 mod batch;
 mod download;
 mod http;
-mod netrc;
-
-mod proxy;
+pub mod netrc;
+pub mod proxy;
 mod retry;
-mod rewrite;
+pub mod rewrite;
 mod store;
 mod transfer;
 pub mod url;

@@ -1,10 +1,13 @@
 //! Logins from `$NETRC` or `~/.netrc`.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use crate::limits::FILE_SIZE;
 use crate::report::with_hint;
+use crate::text::decode_lossy;
 
 #[derive(Default)]
 pub struct Netrc(Vec<Machine>);
@@ -24,12 +27,12 @@ impl Netrc {
             return Ok(Self::default());
         };
         // A comment in another encoding must not cost the logins.
-        let read = || Self::parse(&crate::text::decode_lossy(&std::fs::read(&path)?));
+        let read = || Self::parse(&decode_lossy(&FILE_SIZE.read_from(File::open(&path)?)?));
         read().with_context(|| format!("cannot read the netrc file {}", path.display()))
     }
 
     /// Errors quote nothing, since any word may be a password.
-    fn parse(mut rest: &str) -> Result<Self> {
+    pub fn parse(mut rest: &str) -> Result<Self> {
         let text = rest;
         let mut entries: Vec<Machine> = Vec::new();
         loop {

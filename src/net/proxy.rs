@@ -34,7 +34,7 @@ pub fn for_url(url: &Url) -> Result<Option<Url>> {
 }
 
 /// Whether one entry of `NO_PROXY` covers the URL.
-fn exempts(entry: &str, url: &Url) -> bool {
+pub fn exempts(entry: &str, url: &Url) -> bool {
     if let Some((network, bits)) = entry.split_once('/') {
         let (differing, bits) = match (network.parse(), url.host().parse(), bits.parse()) {
             (Ok(IpAddr::V4(a)), Ok(IpAddr::V4(b)), Ok(bits)) => {

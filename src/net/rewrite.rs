@@ -27,7 +27,7 @@ impl Rewriter {
         Ok(config)
     }
 
-    fn add(&mut self, line: &str) -> Result<()> {
+    pub fn add(&mut self, line: &str) -> Result<()> {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             [] => {}
             [first, ..] if first.starts_with('#') => {}

@@ -100,7 +100,7 @@ impl AptCatalog {
 }
 
 /// Each line is a path, white space, and `SECTION/PACKAGE` entries that commas separate.
-fn read(text: &mut dyn BufRead, visit: Visitor) -> Result<()> {
+pub fn read(text: &mut dyn BufRead, visit: Visitor) -> Result<()> {
     let (max_length, suffix, mut line) = (LINE_LENGTH.get()?, Finder::new(b".so"), Vec::new());
     // Ubuntu's list every file of every kernel, so they can be larger than any index of packages.
     let (max_size, mut size) = (UNPACKED_SIZE.get()?, 0);

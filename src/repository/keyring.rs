@@ -80,7 +80,7 @@ fn merge(known: &mut SignedPublicKey, copy: SignedPublicKey) {
 }
 
 /// The signatures in a file such as `Release.gpg`.
-pub(super) fn read_signatures(bytes: &[u8]) -> Result<Vec<Signature>> {
+pub fn read_signatures(bytes: &[u8]) -> Result<Vec<Signature>> {
     let signature = |packet| match packet {
         Packet::Signature(signature) => Some(signature),
         _ => None,

@@ -1,13 +1,13 @@
 //! Apt repositories: fetching and verifying their indexes, and choosing packages from them.
 
 mod catalog;
-mod contents;
-mod keyring;
+pub mod contents;
+pub mod keyring;
 mod mirrors;
 mod solve;
 mod source;
 mod suite;
-mod trust;
+pub mod trust;
 
 pub use catalog::{AptCatalog, FailedSource};
 pub use keyring::Keyring;

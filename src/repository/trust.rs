@@ -24,7 +24,7 @@ pub enum Trust {
 
 /// The primary key behind the first signature that counts. Signatures by other keys are passed
 /// over, but one that a known key did not make spoils them all.
-pub(super) fn verify(
+pub fn verify(
     keyring: &Keyring,
     allowed: &[String],
     signatures: &[Signature],

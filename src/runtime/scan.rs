@@ -19,7 +19,7 @@ use crate::path::{base_name, join, parent, simplify};
 use crate::{elf, gpu};
 
 /// Raise it when the code below finds something new. A change of the rules needs no such care.
-const SCANNER: u32 = 5;
+const SCANNER: u32 = 6;
 /// A file with more names than this is not listing what it opens.
 const MOST_NAMES: usize = 10_000;
 
@@ -227,6 +227,30 @@ impl Scanner<'_> {
         }
     }
 
+    /// The highest folder decides: `bin/x` is the package's interface, rather than `lib/y/bin/x`.
+    fn add_commands(&self, contents: &mut Contents) {
+        let mut claims: BTreeMap<&str, BTreeSet<(usize, &String)>> = BTreeMap::new();
+        for path in self.links.keys().chain(&self.executables) {
+            if layout::is_command_folder(parent(path))
+                && is_plain_name(base_name(path))
+                && let Some(file) = self.chain(path).find(|it| self.executables.contains(*it))
+            {
+                let claim = (path.matches('/').count(), file);
+                claims.entry(base_name(path)).or_default().insert(claim);
+            }
+        }
+        for (name, mut claims) in claims {
+            let Some((depth, file)) = claims.pop_first() else {
+                continue;
+            };
+            contents.commands.insert(name.to_owned(), file.clone());
+            for (_, file) in claims.into_iter().filter(|claim| claim.0 == depth) {
+                let tied = contents.tied_commands.entry(name.to_owned()).or_default();
+                tied.insert(file.clone());
+            }
+        }
+    }
+
     fn finish(mut self) -> Contents {
         let mut contents = std::mem::take(&mut self.contents);
         self.tell_variants_apart(&mut contents.libraries);
@@ -259,23 +283,7 @@ impl Scanner<'_> {
                 .filter_map(|opened| by_stem.get(opened.as_str()).copied().cloned())
                 .collect();
         }
-        for path in self.links.keys().chain(&self.executables) {
-            if layout::is_command_folder(parent(path))
-                && is_plain_name(base_name(path))
-                && let Some(file) = self
-                    .chain(path)
-                    .find(|path| self.executables.contains(*path))
-            {
-                let known = contents
-                    .commands
-                    .entry(base_name(path).to_owned())
-                    .or_insert_with(|| file.clone());
-                // `bin/x` is the package's interface, rather than `lib/y/bin/x`.
-                if file.len() < known.len() {
-                    known.clone_from(file);
-                }
-            }
-        }
+        self.add_commands(&mut contents);
         contents
     }
 }

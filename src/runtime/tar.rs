@@ -5,6 +5,7 @@ mod split;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::archive::compress::Compression;
-use crate::{parallel, path};
+use crate::file::{BrokenLinks, files_under};
+use crate::{gpu, parallel};
 
 /// Some of a runtime's files, and the tars to spread them over.
 #[derive(Deserialize)]
@@ -61,7 +63,9 @@ impl Request {
 /// A regular file on its way into a tar.
 struct Member {
     /// The file's path in the runtime.
-    path: String,
+    path: OsString,
+    /// The GPU that it is for alone.
+    gpu: Option<String>,
     source: PathBuf,
     size: u64,
     is_program: bool,
@@ -74,16 +78,17 @@ pub fn run(mut request: Request) -> Result<()> {
     ensure!(!request.layers.is_empty(), "there is no layer to write");
     let links = request.take_links()?;
     let listed = parallel::map(&Vec::from_iter(&request.files), |(path, source)| {
-        let mut members = Vec::new();
-        (list(path, source, &mut members).map(|()| members))
-            .with_context(|| format!("cannot read {}", source.display()))
+        list(path, source)
     });
     let mut members = Vec::new();
     for some in listed {
         members.extend(some?);
     }
     for member in &mut members {
-        member.is_program = request.program.as_ref() == Some(&member.path);
+        member.is_program = request
+            .program
+            .as_ref()
+            .is_some_and(|path| member.path == **path);
     }
     members.sort_by(|a, b| a.path.cmp(&b.path));
     let layers = split::into_layers(equal::group(&members)?, request.layers.len());
@@ -100,30 +105,18 @@ pub fn run(mut request: Request) -> Result<()> {
     written.into_iter().collect()
 }
 
-/// Adds the files at or under `source`. Links are followed, since a sandbox is made of them.
-fn list(path: &str, source: &Path, members: &mut Vec<Member>) -> Result<()> {
-    let metadata = fs::metadata(source)?;
-    if metadata.is_file() {
-        members.push(Member {
-            path: path.to_owned(),
-            source: source.to_owned(),
-            size: metadata.len(),
+/// The files at or under `source`, which is at `path` in the runtime.
+fn list(path: &str, source: &Path) -> Result<Vec<Member>> {
+    let member = |(inside, source): (PathBuf, PathBuf)| {
+        let path: PathBuf = Path::new(path).join(inside).components().collect();
+        Ok(Member {
+            gpu: gpu::target_of(&path.to_string_lossy()).map(str::to_owned),
+            path: path.into(),
+            size: fs_err::metadata(&source)?.len(),
+            source,
             is_program: false,
-        });
-        return Ok(());
-    }
-    ensure!(metadata.is_dir(), "it is not a regular file or a folder");
-    for entry in fs::read_dir(source)? {
-        let entry = entry?;
-        let (name, inner) = (entry.file_name(), entry.path());
-        let context = || format!("cannot read {}", inner.display());
-        let name = name.to_str().context("its name is not UTF-8");
-        list(
-            &path::join(path, name.with_context(context)?),
-            &inner,
-            members,
-        )
-        .with_context(context)?;
-    }
-    Ok(())
+        })
+    };
+    let files = files_under(source, BrokenLinks::Refuse)?;
+    files.into_iter().map(member).collect()
 }

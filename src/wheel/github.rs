@@ -296,7 +296,7 @@ fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     found.map(|(_, value)| value.as_str())
 }
 
-fn next_page(response: &Response) -> Result<Option<String>> {
+pub fn next_page(response: &Response) -> Result<Option<String>> {
     let links = header(response, "link").unwrap_or_default().split('<');
     let mut links = links.filter_map(|link| link.split_once('>'));
     let next = links.find(|(_, rest)| rest.replace(['"', ' '], "").contains(";rel=next"));

@@ -71,14 +71,14 @@ pub fn read(client: &Client, index: &str, project: &str) -> Result<Vec<(Asset, N
 
 /// What the text of a page shows about whether all of it arrived.
 #[derive(PartialEq)]
-enum Ending {
+pub enum Ending {
     Whole,
     Cut,
     /// The page is a bare list of links, which may end after any of them.
     Unknown,
 }
 
-fn ending(body: &[u8]) -> Ending {
+pub fn ending(body: &[u8]) -> Ending {
     let page = text::decode_lossy(body).to_ascii_lowercase();
     let page = page.trim();
     if page.starts_with('{') {
@@ -126,7 +126,7 @@ fn fetch_whole(client: &Client, url: &str) -> Result<Response> {
     }
 }
 
-fn parse(page: &str, mut base: Url) -> Result<Vec<(Asset, Notes)>> {
+pub fn parse(page: &str, mut base: Url) -> Result<Vec<(Asset, Notes)>> {
     // Static hosts mislabel their pages, so the content decides.
     let entries = if page.trim_start().starts_with('{') {
         let page: JsonPage = serde_json::from_str(page)?;

@@ -66,6 +66,7 @@ ACCEPTED = {
     "variable as an alternative": ({"index": stanza(Depends="b | ${c}") + stanza("b")}, "ignoring `${c}`"),
     "variable in a conflict": ({"index": stanza(Breaks="c (<< ${v})")}, "ignoring `c (<< ${v})`"),
     "variable as a provided name": ({"index": stanza(Provides="${c}")}, "ignoring `${c}`"),
+    "bar between provided names": ({"index": stanza(Depends="d") + stanza("b", Provides="c | d")}, ""),
     "old date form": ({"head": "Valid-Until: Fri Jan  1 00:00:00 2100\n"}, ""),
     "stray line in the release": ({"head": "more words\nMy Field: x\n"}, "more words"),
     "short hash of another file": ({"tail": " abc 1 other\n"}, "abc 1 other"),

@@ -1,10 +1,10 @@
-"""Which file of a package a runtime takes, where several have one soname."""
+"""Which file of a package a runtime takes, where several have one soname, or are one command."""
 
 import json
 
-from support.debs import Symlink
-from support.elves import AARCH64_CC
-from support.libs import library
+from support.debs import Executable, Symlink
+from support.elves import AARCH64_CC, run
+from support.libs import executable, library
 from support.project import USR_LIB, Project, load, returning
 
 
@@ -61,3 +61,17 @@ def test_the_link_decides_and_then_the_cpu(bazel, tool, serve):
     path.write_text(scanned)
     message = bazel.fails("build", "@hub//:runtime")
     assert "no link tells apart" in message and "/usr/lib/libtie.so.1.10" in message and f"{USR_LIB}/libtie" in message
+
+
+def test_the_highest_bin_folder_decides_a_command(bazel, tool, serve):
+    def ending(status):
+        return Executable(executable(f"int main() {{ return {status}; }}"))
+
+    project, real = Project(bazel, tool, serve), "lib/tool/version-2/real"
+    files = {"usr/bin/tool": Symlink(f"../{real}"), f"usr/{real}": ending(2), "usr/lib/1/bin/tool": ending(1)}
+    project.apt.add("tools", files=files | {"a/bin/tie": ending(3), "b/bin/tie": ending(4)})
+    project.lock('packages = ["tools"]\n[runtime]\nprograms = ["tool"]')
+    assert run(project.bundle() / "bin/tool").returncode == 2
+    project.lock('packages = ["tools"]\n[runtime]\nprograms = ["tie"]')
+    message = bazel.fails("build", "@hub//:runtime")
+    assert "no link tells apart" in message and "a/bin/tie" in message and "b/bin/tie" in message

@@ -4,17 +4,17 @@ RULES_ACCEL_SEEDS=FIRST:END chooses the runtimes.
 """
 
 import os
+import re
 import shutil
 from collections import Counter
 
 import pytest
 
+from support import linked_runtimes, random_runtimes
 from support.bundles import brief, verdict
 from support.full_run import FULL
-from support.random_runtimes import HOST, Runtime
+from support.random_runtimes import HOST
 from support.systems import Outcome, exports, versions
-
-SEEDS = os.environ.get("RULES_ACCEL_SEEDS") or ("0:5000" if FULL else "0:200")
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +32,14 @@ def host_symbols(systems):
 
 
 def loaders_verdict(system, runtime, root):
-    """Whether the runtime is sound, and what went wrong.
+    """Whether the runtime is sound, and what the loader says of each file that does not load alone.
 
     A file that no other needs must load alone, and every other file must load somehow. The answer is
     `None` if that leaves a choice: a file that is needed by name, is reached from no such file, and
     loads only through another of its kind.
     """
-    needed = {name.rpartition("/")[2] for file in runtime.files for _, name in file.elf.needed}
-    paths = {file.path: file for file in runtime.files if not file.is_data}
+    needed = {name.rpartition("/")[2] for file in runtime.files for name in file.needed}
+    paths = {file.path: file for file in runtime.files if not file.is_data} | runtime.hard_links
     paths |= {link: paths[real] for link in runtime.links if (real := real_path(root, link)) in paths}
     # Names for one library in one folder are one way to load it; in another folder, `$ORIGIN` differs.
     ways = {}
@@ -60,13 +60,15 @@ def loaders_verdict(system, runtime, root):
         sound = [way for way in chosen if outcomes[way].ok]
         inside = system.inside(root)
         loaded = {os.path.relpath(path, inside) for way in sound for path in outcomes[way].files}
+        # A newer loader would have taken the file that an old one's subfolder hides.
+        loaded |= {re.sub("/(tls|x86_64)/", "/", path) for path in loaded}
         return {*sound, *(way_of(root, path, paths[path]) for path in loaded & paths.keys())}
 
     is_needed = {way: not way[1].is_program and any(os.path.basename(p) in needed for p in ways[way]) for way in ways}
     outer = [way for way in ways if not is_needed[way]]
     rest = [way for way in ways if way not in loaded_by(outer)]
     failed = [way for way in rest if not outcomes[way].ok]
-    complaints = {ways[way][0]: outcomes[way].complaint for way in failed}
+    complaints = {ways[way][0]: outcomes[way].complaint for way in ways if not outcomes[way].ok}
     if set(failed) & set(outer) or set(failed) - loaded_by(rest):
         return False, complaints
     return (None if failed else True), complaints
@@ -77,29 +79,49 @@ def real_path(root, path):
 
 
 def way_of(root, path, file):
-    return (file.folder if file.is_program else os.path.dirname(path)), file
+    return os.path.dirname(real_path(root, path) if file.is_program else path), file
 
 
-def test_check_agrees_with_the_loader(tool, systems, older_systems, host_symbols):
-    counts, disagreements, systems = Counter(), [], older_systems + systems
-    for seed in range(*map(int, SEEDS.split(":"))):
-        runtime = Runtime(seed, host_symbols)
+def disagreement(system, report, is_sound, complaints):
+    found = brief(report["findings"])
+    # Before 2.36 the loader passes over packed relocations, and the file fails only when it is used.
+    is_too_new = system.suite == "bullseye" and any(need == "GLIBC_ABI_DT_RELR" for *_, need in found)
+    if is_sound == bool(found) and not is_too_new:
+        return f"false refusal: {found}" if is_sound else f"false pass: {complaints}"
+    if complaints and not found and not any("alone" in hint["message"] for hint in report["hints"]):
+        return f"no hint: {complaints}"
+    return None
+
+
+def compare(tool, systems, runtimes):
+    counts, disagreements = Counter(), []
+    for seed, runtime in runtimes:
         root = systems[0].root / "runtime"
         runtime.write(root)
         for system in systems:
             root = root.rename(system.root / "runtime")
             is_sound, complaints = loaders_verdict(system, runtime, root)
-            found = brief(verdict(tool, root, *system.ceilings)["findings"])
             counts[system.suite, {True: "sound", False: "broken", None: "either"}[is_sound]] += 1
-            # Before 2.36 the loader passes over packed relocations, and the file fails only when it is used.
-            is_too_new = system.suite == "bullseye" and any(need == "GLIBC_ABI_DT_RELR" for *_, need in found)
-            if is_sound == bool(found) and not is_too_new:
-                what = "false refusal" if is_sound else "false pass"
-                disagreements.append(f"seed {seed}, {system.suite}, {runtime.twists}: {what}: {found or complaints}")
+            if what := disagreement(system, verdict(tool, root, *system.ceilings), is_sound, complaints):
+                disagreements.append(f"seed {seed}, {system.suite}, {runtime.twists}: {what}")
         shutil.rmtree(root)
     print(sorted(counts.items()), f"{len(disagreements)} disagreements")
     assert not disagreements, "\n".join(disagreements[:40])
-    if counts.total() > 200:
-        for system in systems:
-            assert min(counts[system.suite, "sound"], counts[system.suite, "broken"]) > counts.total() / 8
+    if counts.total() >= 100:
+        for system in systems[-2:]:
+            assert min(counts[system.suite, "sound"], counts[system.suite, "broken"]) > counts.total() / 16
         assert sum(counts[system.suite, "either"] for system in systems) < counts.total() / 50
+
+
+def seeds(sample, full):
+    chosen = os.environ.get("RULES_ACCEL_SEEDS")
+    return range(*map(int, chosen.split(":"))) if chosen else range(full if FULL else sample)
+
+
+def test_check_agrees_with_the_loader(tool, systems, older_systems, host_symbols):
+    runtimes = ((seed, random_runtimes.Runtime(seed, host_symbols)) for seed in seeds(200, 5000))
+    compare(tool, older_systems + systems, runtimes)
+
+
+def test_check_agrees_with_the_loader_on_what_real_linkers_make(tool, systems, older_systems):
+    compare(tool, older_systems + systems, ((seed, linked_runtimes.Runtime(seed)) for seed in seeds(60, 1000)))

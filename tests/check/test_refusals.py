@@ -63,6 +63,41 @@ def test_what_only_dlopen_refuses_is_fine_for_a_program(tool, system, lib):
     assert report["ok"] and {hint["kind"] for hint in report["hints"]} == {"cannot-dlopen", "executable-stack"}
 
 
+def test_storage_that_runs_out_only_under_dlopen_is_a_hint(tool, system, lib):
+    names = [put(lib / f"lib{number}.so", "static " + THREAD_DATA % 704).name for number in range(3)]
+    root = put(lib / "libb.so", ANSWER, names)
+    assert system.start(program(lib / "tool", lib, RPATH + "$ORIGIN")).ok and not system.open(root).ok
+    report = verdict(tool, lib)
+    [hint] = report["hints"]
+    assert report["ok"] and hint["need"] == "static TLS" and "keeps libb.so from being opened alone" in hint["message"]
+
+
+def test_a_plugin_is_opened_though_a_program_links_it(tool, system, lib):
+    put(lib / "librocfft.so.0")
+    plugin = put(lib / "rocfft/libb.so", ANSWER, flags=("-Wl,-z,nodlopen",))
+    assert (
+        system.start(program(lib / "tool", plugin.parent, RPATH + "$ORIGIN/rocfft")).ok and not system.open(plugin).ok
+    )
+    assert findings(tool, lib) == [("rocfft/libb.so", "cannot-dlopen", "nodlopen")]
+
+
+def test_the_hosts_library_stops_at_a_script_with_the_name_of_its_need(tool, system, lib):
+    root = put(lib / "liba.so", needed=["libstdc++.so.6"])
+    write(lib / "libm.so.6", b"/* GNU ld script */\nGROUP ( /lib/libm.so.6 )\n" * 2)
+    assert not system.open(root).ok and findings(tool, lib) == [("libm.so.6", "unreadable", "libm.so.6")]
+
+
+@pytest.mark.parametrize("subfolder", ["tls", "x86_64"])
+def test_an_old_loader_prefers_a_subfolder(tool, systems, subfolder):
+    for system, expected in zip(systems, [[("liba.so", "missing-symbol", "answer")], []], strict=True):
+        lib = system.root / "old"
+        put(lib / "libb.so", ANSWER)
+        put(lib / subfolder / "libb.so")
+        root = put(lib / "liba.so", MAIN, ["libb.so"])
+        assert system.open(root).ok != bool(expected) and findings(tool, lib, *system.ceilings) == expected
+        shutil.rmtree(lib)
+
+
 def test_an_executable_stack_is_a_hint_unless_every_host_refuses_it(tool, system, lib):
     library = put(lib / "liba.so", flags=("-Wl,-z,execstack",))
     report, expected = verdict(tool, lib, "--max-glibc=2.36"), [("liba.so", "executable-stack", "execstack")]

@@ -89,6 +89,6 @@ def test_starlark_downloads_and_runs_the_tool_in_one_place():
 
 def test_actions_get_every_limit_that_their_code_reads():
     variables = dict(re.findall(r'const (\w+): Limit = limit\(\s*"(\w+)"', (SRC / "limits.rs").read_text()))
-    modules = ["archive", "elf", "gpu", "wheel/install"]
+    modules = ["archive", "elf", "file", "gpu", "hip", "wheel/install"]
     read = {variable for name, variable in variables.items() if files_with(rf"\b{name}\b", *modules)}
     assert read == set(re.findall(r"ACCEL_REPO_MAX_\w+", (ROOT / "bazel/private/toolchain.bzl").read_text()))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import struct
 import subprocess
@@ -26,7 +27,15 @@ def with_byte(offset, value):
     return library()[:offset] + bytes([value]) + library()[offset + 1 :]
 
 
+def with_long_string_table():
+    """Its stated size takes in the code that follows it, up to a NUL."""
+    content = libs.library("libx.so", ANSWER, flags=("-nostdlib", "-Wl,-z,noseparate-code"))
+    size = re.search(rb"\x0a\0{7}(.)\0{7}\x0b\0{7}", content, re.DOTALL)
+    return content[: size.start(1)] + bytes([size[1][0] + 4]) + content[size.end(1) :]
+
+
 BAD = {
+    "overlaps its code or data": with_long_string_table,
     "not an ELF file: it is empty": lambda: b"",
     "not an ELF file but a linker script": lambda: b"/* GNU ld script */ GROUP ( libx.so.1 )",
     "not an ELF file\n": lambda: b"hello",

@@ -19,7 +19,15 @@ def changed(data, offset, layout, *values):
     return data[:offset] + struct.pack(layout, *values) + data[offset + struct.calcsize(layout) :]
 
 
+def with_long_text_section(content):
+    start, count = struct.unpack_from("<Q12xH", content, 40)
+    headers = range(start, start + 64 * count, 64)
+    last_with_code = max(at for at in headers if content[at + 8] & 4)
+    return changed(content, last_with_code + 32, "<Q", len(content) // 2)
+
+
 UNKNOWN = {
+    "another section overlaps": lambda: with_long_text_section(library("x", [PLAIN])),
     "has version 4": lambda: library("x", [bundle(CODE, version=4)]),
     "and method 7": lambda: library("x", [changed(bundle(CODE, version=3), 6, "<H", 7)]),
     "holds an unknown format": lambda: library("x", [compressed(b"something else" * 10)]),

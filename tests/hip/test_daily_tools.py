@@ -80,12 +80,14 @@ hip_library(name = "a", srcs = ["a.hip", "made.h"], defines = ["TEXT='\"a b\"'"]
 USES_ALL = '#include "made.h"\nstatic_assert(sizeof TEXT == 2 + MADE);\n#include <vector>\n' + kernel("a")
 
 
-def compile_commands(bazel, tmp_path, *arguments, **options):
-    """Runs the target where `bazel` is the test's own server."""
+def compile_commands(bazel, tmp_path, *arguments, before="", **options):
+    """Runs the target where `bazel` is a line of shell, `before`, and then the test's own server."""
     script = tmp_path / "bin/bazel"
     script.parent.mkdir(exist_ok=True)
     cache = f"--repository_cache={bazel.repository_cache}"
-    script.write_text(f'#!/bin/sh\nexec {bazel_script(bazel.version)} {" ".join(bazel.startup)} "$@" {cache}\n')
+    script.write_text(
+        f'#!/bin/sh\n{before}\nexec {bazel_script(bazel.version)} {" ".join(bazel.startup)} "$@" {cache}\n'
+    )
     script.chmod(0o755)
     env = {"PATH": f"{script.parent}:{os.environ['PATH']}"}
     return bazel("run", "@rocm//:compile_commands", "--", *arguments, env=env, **options)
@@ -128,6 +130,14 @@ def test_a_database_is_never_lost(workspace, tmp_path):
     assert "-DNDEBUG" in json.loads(first)[0]["arguments"]
     compile_commands(workspace, tmp_path, "-c", "opt")
     assert database.read_text() == first
+
+    # Another hub's command, or another tool, writes the file while this one builds.
+    theirs = {"directory": "/", "file": "other.cc", "command": "g++ -c other.cc"}
+    compile_commands(workspace, tmp_path, before=f"echo '{json.dumps([theirs])}' >{database}")
+    assert [entry["file"] for entry in json.loads(database.read_text())] == [
+        "other.cc",
+        str(database.with_name("a.hip")),
+    ]
 
 
 @slow

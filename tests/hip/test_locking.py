@@ -129,3 +129,14 @@ def test_the_compilers_packages_download_as_all_others_do(bazel, tool, serve, tm
     bazel.repository_cache = tmp_path / "empty"
     assert "clang" in bazel.fails(*fetch).partition("error: ")[2]
     assert "/pool/lld-17_1.0%2Bdfsg_amd64.deb" in project.server.paths
+
+
+def test_two_files_for_one_part_of_the_compiler_must_be_equal(bazel, tool, serve):
+    project = Project(bazel, tool, serve)
+    debian_like(tool.folder, project.apt)
+    files = {f"usr/lib/{folder}/amdgcn/bitcode/ockl.bc": folder for folder in ("one", "other")}
+    project.apt.add("rocm-device-libs-17", "2", files=files)
+    project.lock(HEAD.format([], "true"))
+    repository = "@@rules_accel++rocm_packages+hub__hip_compiler_amd64".replace("+", "~" if bazel.major < 8 else "+")
+    message = bazel.fails("fetch", f"--repo={repository}")
+    assert "either of two files" in message and all(path in message for path in files)

@@ -156,3 +156,37 @@ def test_a_file_that_is_no_lock_is_not_overwritten(format1, internet):
     for content in (format1.bytes[:500], b'{"name": "my-package"}', b"[]"):
         format1.path.write_bytes(content)
         assert "damaged" in format1.fails()
+
+
+@pytest.mark.parametrize(
+    ("words", "variable"),
+    [
+        (["lock", "--manifest=/dev/zero", "--lock=lock"], ""),
+        (["why", "a", "--lock=/dev/zero"], ""),
+        (["diff", "/dev/zero", "/dev/zero"], ""),
+        (["import", "/dev/zero"], ""),
+        (["lock", "--downloader-config=/dev/zero"], ""),
+        (["lock", "--manifest=signed.toml"], ""),
+        (["lock"], "NETRC"),
+        (["lock"], "SSL_CERT_FILE"),
+    ],
+    ids=str,
+)
+def test_a_file_without_end_meets_the_limit(project, repo, tool, serve, words, variable):
+    url = serve(repo.root).url.replace("http:", "https:" if variable == "SSL_CERT_FILE" else "http:")
+    project.write(["a"], repo.add("a").publish().source(url))
+    signed = project.manifest.read_text().replace("trusted = true", 'keyring = "/dev/zero"')
+    (tool.folder / "signed.toml").write_text(signed)
+    env = {"ACCEL_REPO_MAX_FILE_SIZE": "5000"} | ({variable: "/dev/zero"} if variable else {})
+    message = tool.fails(*words, env=env)
+    assert "more than 5000 bytes" in message and ("PEM" if "SSL" in variable else "MAX_FILE_SIZE higher") in message
+
+
+@pytest.mark.parametrize("words", [["kernels"], ["add", "--for"]], ids=str)
+def test_links_that_multiply_a_folder_meet_the_limit(project, repo, tool, words):
+    project.write([], repo.publish().source())
+    for depth in range(30):
+        (tool.folder / f"tree/{depth}").mkdir(parents=True)
+        for name in "ab":
+            (tool.folder / f"tree/{depth}/{name}").symlink_to(f"../{depth + 1}")
+    assert "ACCEL_REPO_MAX_MEMBERS" in tool.fails(*words, "tree/0", env={"ACCEL_REPO_MAX_MEMBERS": "500"})

@@ -2,20 +2,13 @@
 
 import pytest
 
-from support.locks import stored
 from support.project import load, relocated
-from support.released import SCANNED
+from support.released import SCANNED, check_out
 
 
 @pytest.mark.bazel(7)
 def test_bazel_builds_a_runtime_from_the_untouched_lock(bazel, tool):
-    for name in ["accel.toml", "accel.lock.json"]:
-        bazel.write(name, (SCANNED / name).read_bytes())
-    # With every file in its cache, Bazel never asks the lock's made-up server.
-    for file in (SCANNED / "files").iterdir():
-        cached = stored(bazel.repository_cache, file.read_bytes())
-        cached.parent.mkdir(parents=True)
-        cached.write_bytes(file.read_bytes())
+    check_out(bazel, SCANNED)
     bazel.module("""
         rocm = use_extension("@rules_accel//bazel:extensions.bzl", "rocm_packages")
         rocm.install(name = "hub", manifest = "//:accel.toml", lock = "//:accel.lock.json")

@@ -174,3 +174,18 @@ def test_the_manifest_for_xla_names_amds_packages_for_all_of_its_needs():
     assert set(packages) == {need["packages"]["classic"] for need in needs if "packages" in need}
     index = shared("data/apt-indexes/rocm-6.3.1-focal-amd64.Packages").read_text()
     assert [name for name in packages if f"Package: {name}\n" not in index] == []
+
+
+def test_two_libraries_with_one_soname_and_no_link_must_be_equal(tool):
+    files = {f"usr/lib/liba.so.1.{minor}": library("liba.so.1", f"int v{minor};") for minor in (9, 10)}
+    apt = AptRepository(tool.folder / "apt").add("tie", files=files)
+    apt.add("linked", files=files | {"usr/lib/liba.so.1": Symlink("liba.so.1.9")}).publish()
+
+    def make(name, **options):
+        (tool.folder / "accel.toml").write_text(f'packages = ["{name}"]{apt.source()}')
+        tool("lock")
+        return tool("sdk", name, **options).stderr
+
+    make("linked")
+    assert b"v9" in (tool.folder / "linked/lib/liba.so").read_bytes()
+    assert "no link says which is `liba.so.1`" in make("tie", status=1)

@@ -50,7 +50,7 @@ need_jax_wheels() {
 }
 
 need_test_tools() {
-  need_debian binutils-aarch64-linux-gnu bubblewrap bzip2 clangd-16 debian-archive-keyring dpkg-dev elfutils g++ gcc-aarch64-linux-gnu \
+  need_debian binutils-aarch64-linux-gnu bubblewrap bzip2 clang clangd-16 debian-archive-keyring dpkg-dev elfutils g++ gcc-aarch64-linux-gnu \
     gpg gpg-agent gpgv libarchive-tools libc6-dev-arm64-cross lld llvm mold openssl python3 qemu-user strace time umoci unzip xz-utils zstd
   once micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/tools" -c conda-forge \
     actionlint buildifier patchelf=0.19 shellcheck

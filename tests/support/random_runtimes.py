@@ -16,15 +16,8 @@ RELOCATIONS = (w.R_64, w.R_GLOB_DAT, w.R_JUMP_SLOT)
 TWISTS = []
 
 
-@dataclass(eq=False)
-class File:
-    path: str
-    elf: Elf
-    is_program: bool = False
-    is_data: bool = False
-    mode: int = 0o755
-    # Changes the encoded bytes.
-    damage: object = None
+class Placed:
+    """A file with a `path` in its runtime."""
 
     @property
     def name(self):
@@ -37,6 +30,21 @@ class File:
     def way_to(self, folder):
         return "$ORIGIN/" + "../" * (self.folder.count("/") + 1) + folder
 
+
+@dataclass(eq=False)
+class File(Placed):
+    path: str
+    elf: Elf
+    is_program: bool = False
+    is_data: bool = False
+    mode: int = 0o755
+    # Changes the encoded bytes.
+    damage: object = None
+
+    @property
+    def needed(self):
+        return [name for _, name in self.elf.needed]
+
     def need(self, name, tag=w.NEEDED):
         if name not in (name for _, name in self.elf.needed):
             self.elf.needed.append((tag, name))
@@ -47,7 +55,7 @@ class Runtime:
         """`host_symbols` has, by soname, a list of (name, version) for each version."""
         self.rng = rng = random.Random(seed)
         self.host_symbols = host_symbols
-        self.links, self.folders, self.twists = {}, list(FOLDERS), []
+        self.links, self.hard_links, self.folders, self.twists = {}, {}, list(FOLDERS), []
         self.libraries = [self.new_library(number) for number in range(rng.randint(1, 5))]
         self.files = list(self.libraries)
         for number, library in enumerate(self.libraries[1:], 1):

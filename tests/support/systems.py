@@ -27,11 +27,11 @@ int main(int count, char **words) {
     if (chdir("/") || setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0})) return 1;
     char line[8192];
     for (int status = 0; printf("%c%d\n", 0, status), fflush(stdout), fgets(line, sizeof line, stdin);) {
-        char *origin = strtok(line, "\t\n"), *tunables = strtok(NULL, "\t\n"), *argv[8] = {0};
+        char *origin = strtok(line, "\t\n"), *setting = strtok(NULL, "\t\n"), *argv[8] = {0};
         for (int i = 0; i < 7 && (argv[i] = strtok(NULL, "\t\n")); i++) {}
         if (!fork()) {
             close(0), dup2(1, 2), alarm(120);
-            execve(argv[0], argv, (char *[]){origin, tunables, "LD_BIND_NOW=1", "LD_DEBUG=reloc", NULL});
+            execve(argv[0], argv, (char *[]){origin, setting, "LD_BIND_NOW=1", "LD_WARN=1", "LD_DEBUG=reloc", NULL});
             perror("execve");
             _exit(126);
         }
@@ -101,9 +101,9 @@ class System:
     def inside(self, path):
         return f"/{path.relative_to(self.root)}"
 
-    def _run(self, origin, argv, old_cpu):
+    def _run(self, origin, argv, old_cpu=False, setting="LD_PRELOAD="):
         # There is no /proc, from which the loader would learn a program's folder.
-        variables = [f"LD_ORIGIN_PATH={origin}", "GLIBC_TUNABLES=" + "glibc.cpu.hwcaps=-SSE4_2" * old_cpu]
+        variables = [f"LD_ORIGIN_PATH={origin}", "GLIBC_TUNABLES=glibc.cpu.hwcaps=-SSE4_2" if old_cpu else setting]
         self.runner.stdin.write("\t".join([*variables, *argv]).encode() + b"\n")
         self.runner.stdin.flush()
         text = b""
@@ -114,12 +114,18 @@ class System:
         text, status = text.rsplit(b"\0", 1)
         return Outcome(int(status), text.decode(errors="replace"))
 
-    def open(self, library, old_cpu=False):
+    def open(self, library, old_cpu=False, preload=None):
         """`dlopen` with RTLD_NOW, from a program that needs only libc. An old CPU is below x86-64-v2."""
-        return self._run("/", ["/open", self.inside(library)], old_cpu)
+        return self._run(
+            "/", ["/open", self.inside(library)], old_cpu, f"LD_PRELOAD={self.inside(preload) if preload else ''}"
+        )
 
     def start(self, program, *arguments, old_cpu=False):
         return self._run(self.inside(program.resolve().parent), [self.inside(program), *arguments], old_cpu)
+
+    def trace(self, program):
+        """As `ldd -r`: the loader binds a program and says what is missing, and runs none of it."""
+        return self._run(self.inside(program.parent), [self.inside(program)], setting="LD_TRACE_LOADED_OBJECTS=1")
 
     def library(self, soname):
         return next(self.root.glob(f"**/x86_64-linux-gnu/{soname}"))

@@ -95,9 +95,11 @@ impl<'a> Folder<'a> {
     fn add(&self, source: &Path, from: &Path, place: &str) -> Result<()> {
         let context = || format!("cannot install {}", source.display());
         let mut differing = Vec::new();
-        for (inside, file) in native::files_under(from).with_context(context)? {
-            let path = path::join(place, &inside);
-            let to = self.path.join(&path);
+        for (inside, file) in
+            file::files_under(from, file::BrokenLinks::Refuse).with_context(context)?
+        {
+            let path = path::join(place, &inside.to_string_lossy());
+            let to = native::under(&self.path.join(place), inside);
             if to.is_file() {
                 differing.extend((!file::same_bytes(&file, &to)?).then_some(path));
                 continue;

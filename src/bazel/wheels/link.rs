@@ -1,7 +1,7 @@
 //! Makes the native files of installed wheels load from a runtime.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -59,7 +59,10 @@ impl Runtime {
 /// Edits every library and program under `folder` in place, and brings each RECORD up to date.
 pub fn link(folder: &Path, runtime: &Runtime) -> Result<()> {
     let manifest = Lock::require(&runtime.lock)?.manifest.unwrap_or_default();
-    let (files, host) = (native::files_under(folder)?, Host::of(&manifest.runtime));
+    let files = file::files_under(folder, file::BrokenLinks::Refuse)?.into_iter();
+    let files =
+        Vec::from_iter(files.map(|(path, file)| (path.to_string_lossy().into_owned(), file)));
+    let host = Host::of(&manifest.runtime);
     let nested = runtime.nested.iter().filter(|(folder, _)| folder.is_dir());
     let mut routes = runtime.routes.clone();
     routes.extend(nested.flat_map(|(_, routes)| routes.clone()));
@@ -91,7 +94,7 @@ pub fn link(folder: &Path, runtime: &Runtime) -> Result<()> {
     for path in records {
         file::replace(
             path,
-            record::with_rows_replaced(&fs::read_to_string(path)?, &edited).as_bytes(),
+            record::with_rows_replaced(&crate::text::read(path)?, &edited).as_bytes(),
         )?;
     }
     Ok(())

@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::lock::Files;
-use super::turn::Turn;
 use crate::apt::Dependency;
 use crate::edit::add;
 use crate::edit::root_list::RootList;
+use crate::file::Turn;
 use crate::inspect::diff::Diff;
+use crate::limits::FILE_SIZE;
 use crate::lock::{Previous, Stage, Update};
 use crate::model::Manifest;
 use crate::report::{self, with_hint};
@@ -130,7 +131,7 @@ impl<'a> Edit<'a> {
     fn start(args: &'a SharedArgs) -> Result<Self> {
         let (path, turn) = (&args.files.manifest, args.files.turn()?);
         Manifest::load(path, sdk::normalise)?;
-        let original = fs_err::read(path)?;
+        let original = FILE_SIZE.read(path)?;
         Ok(Self {
             args,
             roots: RootList::new(text::decode(&original)?),
@@ -161,7 +162,7 @@ impl<'a> Edit<'a> {
             manifest_path.display()
         );
         ensure!(
-            fs_err::read(manifest_path)? == self.original,
+            FILE_SIZE.read(manifest_path)? == self.original,
             with_hint(problem, "run the command again")
         );
 

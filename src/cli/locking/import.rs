@@ -32,6 +32,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (path, lock_path) = (&args.files.manifest, args.files.lock());
     let imported = import::convert(&args.file, args.old_lock.as_deref(), args.set.as_deref())?;
+    // Only a folder that exists can be locked.
+    [path, &lock_path]
+        .into_iter()
+        .try_for_each(file::make_parent)?;
     let _turn = args.files.turn()?;
     starter::check_vacant(path, "--manifest")?;
     starter::check_vacant(&lock_path, "--lock")?;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::turn::Turn;
+use crate::file::Turn;
 use crate::inspect::diff::Diff;
 use crate::lock::{Previous, Stage, Update, warn_of_unused_values};
 use crate::model::lock::encoding_fault;

@@ -11,7 +11,6 @@ mod lock;
 mod mirror;
 mod sbom;
 mod sdk;
-mod turn;
 mod why;
 
 #[derive(clap::Subcommand)]

@@ -230,9 +230,10 @@ impl<'a> Chooser<'a> {
     /// Drops the new roots that later ones made needless. Returns the rest, each with the libraries
     /// that would be missing without it. The first `known` roots are those of earlier arches.
     fn drop_needless(&self, known: usize, gaps: &Gaps) -> Result<Vec<(Relation, Vec<String>)>> {
-        let mut roots = self.roots.clone();
+        let (mut roots, Solver { arch, rules, .. }) = (self.roots.clone(), &self.solver);
+        let only_through = (self.binaries).only_through(&self.solver.lock(&roots)?, arch, rules)?;
         let lost_without = |roots: &[Relation], place: usize| -> Result<Vec<String>> {
-            if let Some(lost) = gaps.only_through.get(&roots[place].name) {
+            if let Some(lost) = only_through.get(&roots[place].name) {
                 return Ok(lost.clone());
             }
             let rest = self.gaps(&[&roots[..place], &roots[place + 1..]].concat())?;

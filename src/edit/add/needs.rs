@@ -6,15 +6,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use walkdir::WalkDir;
 
 use crate::archive::{self, Kind};
 use crate::elf::{self, Cpu, Linkage};
+use crate::file::{BrokenLinks, files_under};
 use crate::graph;
 use crate::model::contents::{Library, stem, unversioned};
 use crate::model::{Artifact, Lock, Rules};
 use crate::path::base_name;
-use crate::report::with_hint;
+use crate::report::{Problem, with_hint};
 use crate::runtime::host::Host;
 use crate::runtime::mentions::{self, Watched};
 use crate::runtime::{Catalog, Plan, in_lib};
@@ -40,24 +40,10 @@ pub fn read(paths: &[PathBuf], rules: &Rules) -> Result<BTreeMap<&'static str, B
     };
     for path in paths {
         let before = reader.count;
-        for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
-            match entry {
-                Ok(entry) if entry.file_type().is_file() => {
-                    let context = || format!("cannot read {}", entry.path().display());
-                    reader.read_file(entry.path()).with_context(context)?;
-                }
-                Ok(_) => {}
-                // A link that dangles, or that leads back up, has nothing to load.
-                Err(error) if error.depth() > 0 && error.path().is_some_and(Path::is_symlink) => {}
-                Err(error) => {
-                    let place = error.path().unwrap_or(path).display().to_string();
-                    let cause = std::io::Error::from(error).kind();
-                    return Err(with_hint(
-                        format!("cannot read {place}: {cause}"),
-                        WHAT_TO_GIVE,
-                    ));
-                }
-            }
+        let files = files_under(path, BrokenLinks::Skip)
+            .map_err(|error| Problem::of(&error).with_guess(Some(WHAT_TO_GIVE.into())))?;
+        for (_, file) in files {
+            (reader.read_file(&file)).with_context(|| format!("cannot read {}", file.display()))?;
         }
         let problem = format!(
             "{} has no shared library or dynamically linked program",
@@ -150,8 +136,6 @@ pub struct Gaps {
     pub unmet: Needs,
     /// The libraries that are locked but not in the runtime, each with its package.
     pub left_out: BTreeMap<String, Artifact>,
-    /// For some roots, the files' libraries that would go with it. This spares locking once without each.
-    pub only_through: BTreeMap<String, Vec<String>>,
 }
 
 impl Binaries {
@@ -178,18 +162,28 @@ impl Binaries {
         Ok(Gaps {
             unmet: self.unmet(&plan.catalog, &host),
             left_out,
-            only_through: self.only_through(&plan.catalog),
         })
     }
 
-    /// The packages that nothing depends on and that alone have a library of the files', with those
-    /// libraries. One whose dependencies have such a library is left out.
-    fn only_through(&self, catalog: &Catalog) -> BTreeMap<String, Vec<String>> {
-        let (mut users, mut holders) = (BTreeMap::new(), BTreeMap::new());
+    /// For each root that alone brings the only package with a library of the files', those libraries.
+    /// This spares locking once without each.
+    pub fn only_through(
+        &self,
+        lock: &Lock,
+        arch: &str,
+        rules: &Rules,
+    ) -> Result<BTreeMap<String, Vec<String>>> {
+        let catalog = Catalog::new(lock, arch, rules).context("the lock is not scanned")?;
+        let depends = |name: &&str| {
+            let package = catalog.packages.get(*name).into_iter();
+            package.flat_map(|(package, _)| package.depends.iter().map(String::as_str))
+        };
+        let (mut roots_above, mut holders) = (BTreeMap::new(), BTreeMap::new());
         for (name, (package, contents)) in &catalog.packages {
-            for dependency in &package.depends {
-                users
-                    .entry(dependency.as_str())
+            let is_asked_for = package.is_root() || package.compiler;
+            for below in graph::closure(is_asked_for.then_some(*name), depends) {
+                roots_above
+                    .entry(below)
                     .or_insert_with(Vec::new)
                     .push(*name);
             }
@@ -200,24 +194,18 @@ impl Binaries {
                     .insert(*name);
             }
         }
-        let mut supplied: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        let mut lost: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for name in self.needs.keys().filter(|name| !self.own.contains(*name)) {
-            if let Some(package) = catalog.libraries.package(name) {
-                supplied.entry(package).or_default().push(name.clone());
+            if holders.get(stem(name)).is_some_and(|all| all.len() == 1)
+                && let Some(package) = catalog.libraries.package(name)
+                && let Some([root]) = roots_above.get(package).map(Vec::as_slice)
+            {
+                lost.entry((*root).to_owned())
+                    .or_default()
+                    .push(name.clone());
             }
         }
-        let above = |package: &&str| users.get(package).cloned().unwrap_or_default();
-        let above_suppliers = graph::closure(supplied.keys().flat_map(above), above);
-        let is_sole = |name: &String| holders.get(stem(name)).is_some_and(|all| all.len() == 1);
-        supplied.retain(|package, names| {
-            !users.contains_key(package)
-                && !above_suppliers.contains(package)
-                && names.iter().all(is_sole)
-        });
-        (supplied
-            .into_iter()
-            .map(|(package, names)| (package.to_owned(), names)))
-        .collect()
+        Ok(lost)
     }
 
     /// What the files need that the runtime could not get from any locked package. The packages' own needs count too.

@@ -71,7 +71,7 @@ fn finish(mut command: std::process::Command) -> Result<(Option<ExitStatus>, Str
     }
     Ok((
         status,
-        String::from_utf8_lossy(&std::fs::read(log.path())?).into_owned(),
+        String::from_utf8_lossy(&crate::limits::FILE_SIZE.read(log.path())?).into_owned(),
     ))
 }
 

@@ -212,7 +212,7 @@ impl Lock {
 
 /// Why Bazel cannot read a lock file that we can, if it cannot.
 pub fn encoding_fault(path: &Path) -> Option<String> {
-    let (encoding, _) = Encoding::for_bom(&std::fs::read(path).ok()?)?;
+    let (encoding, _) = Encoding::for_bom(&crate::limits::FILE_SIZE.read(path).ok()?)?;
     (encoding != UTF_8).then(|| "it is saved as UTF-16, which Bazel cannot read".to_owned())
 }
 

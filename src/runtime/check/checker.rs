@@ -32,6 +32,10 @@ pub(super) struct Checker<'a> {
     pub opened_closed: HashSet<Id>,
     /// Those that a program loaded so.
     pub started_closed: HashSet<Id>,
+    /// The libraries that some process loaded through `dlopen`.
+    pub opened: HashSet<Id>,
+    /// Some file reaches thread-local variables at fixed offsets from the thread.
+    pub has_static_tls: bool,
     pub findings: BTreeSet<Finding>,
     pub hints: BTreeSet<Finding>,
     pub requirements: BTreeSet<Requirement>,
@@ -40,7 +44,29 @@ pub(super) struct Checker<'a> {
     pub needs: BTreeMap<Id, BTreeSet<Need>>,
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    pub fn new(
+        setting: &'a Setting<'a>,
+        literals: HashMap<Id, Rc<Literals<'a>>>,
+        data_folders: Vec<DataFolder>,
+    ) -> Self {
+        Self {
+            setting,
+            literals,
+            data_folders,
+            standalone: HashMap::new(),
+            opened_closed: HashSet::new(),
+            started_closed: HashSet::new(),
+            opened: HashSet::new(),
+            has_static_tls: false,
+            findings: BTreeSet::new(),
+            hints: BTreeSet::new(),
+            requirements: BTreeSet::new(),
+            host: HostNeeds::default(),
+            needs: BTreeMap::new(),
+        }
+    }
+
     pub fn record(&mut self, id: Id, link: Link) {
         self.findings.extend(link.findings);
         self.hints.extend(link.hints);

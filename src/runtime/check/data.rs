@@ -1,8 +1,7 @@
 //! The folders that libraries read data from.
 
-use walkdir::WalkDir;
-
 use super::setting::Setting;
+use crate::file::{BrokenLinks, files_under};
 use crate::model::rules::Data;
 use crate::path::{join, parent, simplify};
 use crate::runtime::loader::file::File;
@@ -57,13 +56,8 @@ impl Setting<'_> {
             .folders
             .on_disk(library.folder)
             .join(way_to(&rule.to));
-        let files = WalkDir::new(&folder)
-            .follow_links(true)
-            .into_iter()
-            .flatten();
-        let files = files.filter(|file| file.file_type().is_file());
-        files
-            .filter_map(|file| Some(file.path().strip_prefix(&folder).ok()?.to_str()?.to_owned()))
-            .collect()
+        // A folder that is absent has none, which the caller reports.
+        let files = files_under(&folder, BrokenLinks::Skip).unwrap_or_default();
+        (files.iter().map(|(path, _)| path.to_string_lossy().into())).collect()
     }
 }

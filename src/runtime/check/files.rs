@@ -6,13 +6,14 @@ use super::checker::Checker;
 use super::requirements::Requirement;
 use super::setting::Setting;
 use super::verdict::{Finding, Kind};
-use crate::elf::Cpu;
+use crate::elf::{Cpu, ThreadData};
 use crate::model::ceiling::Version;
 use crate::path::base_name;
 use crate::runtime::host::Age;
 use crate::runtime::loader::file::Escape;
 use crate::runtime::loader::file::File;
-use crate::runtime::loader::process::Process;
+use crate::runtime::loader::folders::Variant;
+use crate::runtime::loader::process::{Process, Resolution, Why};
 use crate::runtime::loader::tree::Id;
 
 /// glibc keeps 1,664 bytes of each thread's fixed block for libraries that are opened later.
@@ -30,6 +31,27 @@ impl Setting<'_> {
         self.options.max_glibc >= Some(Version::new(&[2, 41]))
     }
 
+    /// Whether the files together have more thread-local storage than `dlopen` could give them.
+    pub fn could_exhaust_static_tls(&self) -> bool {
+        let blocks = || {
+            self.tree
+                .files
+                .iter()
+                .filter_map(|file| file.loadable.thread_data)
+        };
+        blocks().any(|block| block.align > STATIC_TLS_ALIGN)
+            || total_size(blocks()) > STATIC_TLS_SURPLUS
+    }
+
+    /// The kinds of machine on which the files must load.
+    pub fn variants(&self) -> BTreeSet<Variant> {
+        let may_be_old = self.options.max_glibc < Some(Version::new(&[2, 37]));
+        let present = self.tree.folders.variants().map(|(variant, ..)| variant);
+        (present.filter(|variant| may_be_old || *variant != Variant::OldLoader))
+            .chain([Variant::BASELINE])
+            .collect()
+    }
+
     /// Why a library that a program could link against cannot be part of a `dlopen`.
     pub fn refusal_of_dlopen(&self, id: Id) -> Vec<Finding> {
         let file = &self.tree[id];
@@ -42,6 +64,13 @@ impl Setting<'_> {
             .chain(executable_stack(file).filter(|_| self.has_glibc_2_41()))
             .collect()
     }
+}
+
+fn total_size(blocks: impl Iterator<Item = ThreadData>) -> u64 {
+    let padded = |block: ThreadData| block.size.checked_next_multiple_of(block.align);
+    blocks.fold(0, |total, block| {
+        total.saturating_add(padded(block).unwrap_or(u64::MAX))
+    })
 }
 
 fn executable_stack(file: &File) -> Option<Finding> {
@@ -107,19 +136,17 @@ impl Checker<'_> {
 
     fn check_cpu(&mut self, file: &File) {
         let tree = self.setting.tree;
-        let is_only_variant = |&(_, variant, folder): &(u32, _, _)| {
+        let is_only_variant = |&(_, variant, folder): &(Variant, _, _)| {
             variant == file.folder
                 && file
                     .names
                     .iter()
                     .all(|name| tree.candidate(folder, name).is_none())
         };
-        let by_folder = tree
-            .folders
-            .variants()
-            .find(is_only_variant)
-            .map(|(level, ..)| level);
-        let level = by_folder.unwrap_or(0).max(file.loadable.cpu_level);
+        let level = match tree.folders.variants().find(is_only_variant) {
+            Some((Variant::Level(level), ..)) => level.max(file.loadable.cpu_level),
+            _ => file.loadable.cpu_level,
+        };
         if level > 1 {
             let need = format!("x86-64-v{level}");
             let message = format!("loads only on a CPU of the level {need}");
@@ -183,9 +210,7 @@ impl Checker<'_> {
                 .iter()
                 .filter_map(|id| Some((&tree[*id], tree[*id].loadable.thread_data?)))
         };
-        let total = blocks().fold(0, |total: u64, (_, block)| {
-            total.saturating_add(block.size.next_multiple_of(block.align))
-        });
+        let total = total_size(blocks().map(|(_, block)| block));
         let (file, is_certain, fault) = match (
             blocks().find(|(_, block)| block.align > STATIC_TLS_ALIGN),
             blocks().max_by_key(|(_, block)| block.size),
@@ -200,7 +225,7 @@ impl Checker<'_> {
             ),
             // The program may have opened other such libraries before.
             (None, Some((file, block))) if total > STATIC_TLS_SURPLUS / 2 => {
-                let others = if total > block.size.next_multiple_of(block.align) {
+                let others = if total > total_size([block].into_iter()) {
                     format!(" ({total} with the libraries that load with it)")
                 } else {
                     String::new()
@@ -227,6 +252,13 @@ impl Checker<'_> {
         let Setting { tree, system, .. } = self.setting;
         for (user, needs) in &process.system_needs {
             for (name, target) in needs {
+                if let Resolution::Missing(Why::Unloadable(path)) = target {
+                    let user = system.libraries[*user].soname;
+                    let message = format!(
+                        "is not a loadable library, and the host's `{user}` would take it for `{name}`"
+                    );
+                    (self.findings).insert(Finding::new(Kind::Unreadable, path, name, message));
+                }
                 let (Some(id), Some(replaced)) = (target.file(), system.library(name)) else {
                     continue;
                 };

@@ -1,7 +1,5 @@
 //! What one file is: a library, a program, a damaged one, or nothing that the loader loads.
 
-use std::fs;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
@@ -31,15 +29,7 @@ pub(super) enum Inspection {
 
 /// `names` are all that the file has in its folder.
 pub(super) fn inspect(path: &Path, names: &[&str]) -> Result<Inspection> {
-    // Separate debug information keeps the headers of a file that it lacks the rest of.
-    if names.iter().all(|name| name.ends_with(".debug")) {
-        return Ok(Inspection::Other);
-    }
     let is_named_as_library = names.iter().any(|name| layout::is_loadable_name(name));
-    let mut start = Vec::with_capacity(Class::START as usize);
-    fs::File::open(path)?
-        .take(Class::START)
-        .read_to_end(&mut start)?;
     let misnamed = |reason: String| {
         if is_named_as_library {
             Inspection::Misnamed(reason)
@@ -47,7 +37,7 @@ pub(super) fn inspect(path: &Path, names: &[&str]) -> Result<Inspection> {
             Inspection::Other
         }
     };
-    Ok(match Class::of(&start) {
+    let found = match Class::of_file(path)? {
         Class::Linked(cpu) => read(path, cpu, is_named_as_library)
             .unwrap_or_else(|error| Inspection::Broken(Problem::of(&error).one_line())),
         Class::OtherElf(identity) if identity.is_for_a_device() => Inspection::Device(identity),
@@ -64,6 +54,14 @@ pub(super) fn inspect(path: &Path, names: &[&str]) -> Result<Inspection> {
         }
         Class::LinkerScript => Inspection::Other,
         _ => misnamed("it is not an ELF file".to_owned()),
+    };
+    // Separate debug information keeps the headers of a file that it lacks the rest of.
+    let is_debug_information = names.iter().all(|name| name.ends_with(".debug"))
+        && !matches!(found, Inspection::Loadable { .. });
+    Ok(if is_debug_information {
+        Inspection::Other
+    } else {
+        found
     })
 }
 

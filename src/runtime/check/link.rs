@@ -159,7 +159,7 @@ impl<'a> Linker<'_, 'a> {
     }
 
     fn check_version(&mut self, need: VersionNeed<'a>) {
-        let library = String::from_utf8_lossy(need.library);
+        let library = crate::text::of_name(need.library);
         let is_missing =
             |(name, target): &(&str, Resolution)| *name == library && target.is_missing();
         let key = (need.library, need.name);

@@ -11,14 +11,11 @@ use std::collections::{BTreeSet, HashSet};
 use super::checker::{Checker, Standalone};
 use super::link::Link;
 use super::setting::Setting;
-use super::verdict::{Finding, Kind};
 use crate::graph;
 use crate::path::base_name;
-use crate::runtime::loader::process::{Process, Resolution, Scope};
+use crate::runtime::loader::folders::Variant;
+use crate::runtime::loader::process::{Process, Resolution};
 use crate::runtime::loader::tree::{Id, Tree};
-
-/// The level of x86-64 that every CPU has.
-const BASELINE: u32 = 1;
 
 /// The file names of a file's dependencies.
 fn names_in(tree: &Tree, id: Id) -> impl Iterator<Item = &str> {
@@ -86,17 +83,16 @@ impl<'a> Checker<'a> {
         let tree = self.setting.tree;
         let order = users_first(tree);
         self.find_standalone(&order);
-        let levels: BTreeSet<u32> = tree
-            .folders
-            .variants()
-            .map(|(level, ..)| level)
-            .chain([BASELINE])
-            .collect();
-        let names: HashSet<&str> = tree.subjects().flat_map(|id| names_in(tree, id)).collect();
-        let needed: HashSet<Id> = names
-            .iter()
-            .flat_map(|name| libraries_named(tree, name))
-            .collect();
+        let variants = self.setting.variants();
+        let needed_by = |is_user: &dyn Fn(&Id) -> bool| -> HashSet<Id> {
+            let users = tree.subjects().filter(is_user);
+            let names: HashSet<&str> = users.flat_map(|id| names_in(tree, id)).collect();
+            (names.iter().flat_map(|name| libraries_named(tree, name))).collect()
+        };
+        // A plugin is opened too, though a program links it.
+        let (mut needed, by_libraries) =
+            (needed_by(&|_| true), needed_by(&|id| !tree[*id].is_program));
+        needed.retain(|id| by_libraries.contains(id) || self.plugin_host(*id).is_none());
         let subjects = order.into_iter().filter(|id| tree[*id].is_subject);
         let (inner, outer): (Vec<Id>, Vec<Id>) = subjects.partition(|id| needed.contains(id));
         let mut loaded_by_others = Vec::new();
@@ -108,32 +104,16 @@ impl<'a> Checker<'a> {
             {
                 self.load_closed(vec![id], true);
             } else if !self.start_closed(id) {
-                levels.iter().for_each(|level| self.run(id, *level));
+                variants.iter().for_each(|variant| self.run(id, *variant));
             }
         }
-        let faulty: HashSet<String> = self
-            .findings
-            .iter()
-            .map(|finding| finding.file.clone())
-            .collect();
-        for id in loaded_by_others
-            .into_iter()
-            .filter(|id| !faulty.contains(&tree[*id].path))
-        {
-            if let Some(mut hint) = self.first_fault_alone(id) {
-                hint.message = format!(
-                    "loads only through another file; alone, it {}",
-                    hint.message
-                );
-                self.hints.insert(hint);
-            }
-        }
+        self.hint_at_faults_alone(loaded_by_others);
     }
 
     /// Links a file with only the libraries that it names, if no other could change the result.
     fn link_alone(&mut self, id: Id) -> Option<(Link, Vec<Id>)> {
         let setting = self.setting;
-        let mut process = Process::new(setting.machine(), id, BASELINE);
+        let mut process = Process::new(setting.machine(), id, Variant::BASELINE);
         let scope = process.open_shallow(id);
         let link = setting.link(&process, &scope, id);
         let mut answers = (process
@@ -146,6 +126,7 @@ impl<'a> Checker<'a> {
             (setting.system.library("libc.so.6")).is_some_and(|libc| scope.system.contains(&libc));
         let stands_alone = link.findings.is_empty()
             && (has_libc || process.program.is_none())
+            && !scope.lacks_a_library
             && link.static_tls.is_empty()
             && !link.depends_on_process
             && !(setting.tree[id].dependencies.iter()).any(|dependency| dependency.is_filtee)
@@ -229,9 +210,9 @@ impl<'a> Checker<'a> {
     }
 
     /// Starts a program or opens a library, and then opens what its files are known to open.
-    fn run(&mut self, root: Id, cpu_level: u32) {
+    pub(super) fn run(&mut self, root: Id, variant: Variant) {
         let setting = self.setting;
-        let mut process = Process::new(setting.machine(), root, cpu_level);
+        let mut process = Process::new(setting.machine(), root, variant);
         let mut pending: Vec<Id> = [root].into_iter().chain(self.plugin_host(root)).collect();
         let (mut opened, mut static_tls) = (HashSet::new(), BTreeSet::new());
         while let Some(next) = pending.pop() {
@@ -239,6 +220,7 @@ impl<'a> Checker<'a> {
             for id in new {
                 if process.program != Some(next) {
                     opened.insert(id);
+                    self.opened.insert(id);
                     self.findings.extend(setting.refusal_of_dlopen(id));
                 }
                 // A standalone link assumes libc, which a program need not have loaded.
@@ -250,38 +232,10 @@ impl<'a> Checker<'a> {
                 }
             }
         }
+        self.has_static_tls |= !static_tls.is_empty();
         static_tls.retain(|id| opened.contains(id));
         self.check_static_tls(&static_tls);
         self.check_system_needs(&process);
-    }
-
-    /// What would stop `dlopen` of a library that is loaded through others.
-    fn first_fault_alone(&self, id: Id) -> Option<Finding> {
-        let setting = self.setting;
-        let first_fault = |process: &Process<'a>, scope: Scope<'a>| {
-            setting
-                .link(process, &scope, id)
-                .findings
-                .into_iter()
-                .next()
-        };
-        let refusal = setting
-            .refusal_of_dlopen(id)
-            .into_iter()
-            .find(|refusal| refusal.kind == Kind::CannotDlopen);
-        if refusal.is_some() || self.standalone.contains_key(&id) {
-            return refusal;
-        }
-        let mut process = Process::new(setting.machine(), id, BASELINE);
-        let scope = process.open_shallow(id);
-        let lacks_a_library = scope.lacks_a_library;
-        let fault = first_fault(&process, scope)?;
-        if lacks_a_library {
-            return Some(fault);
-        }
-        let mut process = Process::new(setting.machine(), id, BASELINE);
-        let (scope, _) = process.open(id);
-        first_fault(&process, scope)
     }
 
     /// The library that opens the files of the data folder that `plugin` is in.

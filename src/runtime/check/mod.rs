@@ -1,9 +1,10 @@
 //! Proves that a directory of libraries will load, by reading files only.
 //!
 //! `walk` reads the files into a tree. `load` starts or opens each in `runtime::loader`, and `link`
-//! binds it there. `files`, `dlopen`, `kernels` and `headers` add what binding does not show, and
+//! binds it there. `alone`, `files`, `dlopen`, `kernels` and `headers` add what binding does not show, and
 //! `conclude` makes the `verdict`.
 
+mod alone;
 mod checker;
 mod conclude;
 mod data;
@@ -26,7 +27,6 @@ mod symbols;
 mod verdict;
 mod walk;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -38,7 +38,6 @@ pub use verdict::Verdict;
 use crate::report::with_hint;
 use checker::Checker;
 use setting::Setting;
-use verdict::HostNeeds;
 
 /// Checks a directory, or one file and what its search path leads to.
 pub fn check(path: &Path, options: &Options) -> Result<Verdict> {
@@ -60,19 +59,9 @@ pub fn check(path: &Path, options: &Options) -> Result<Verdict> {
         )
     );
     let setting = Setting::new(&tree, options);
-    let mut checker = Checker {
-        setting: &setting,
-        literals: literals::read_literals(&tree, &options.rules).with_context(context)?,
-        data_folders: setting.data_folders(),
-        standalone: HashMap::new(),
-        opened_closed: HashSet::new(),
-        started_closed: HashSet::new(),
-        findings: faults.findings,
-        hints: faults.hints,
-        requirements: BTreeSet::new(),
-        host: HostNeeds::default(),
-        needs: BTreeMap::new(),
-    };
+    let literals = literals::read_literals(&tree, &options.rules).with_context(context)?;
+    let mut checker = Checker::new(&setting, literals, setting.data_folders());
+    (checker.findings, checker.hints) = (faults.findings, faults.hints);
     checker.load_everything();
     checker.check_files();
     checker.check_kernels();

@@ -12,13 +12,13 @@ use super::inspect::{Inspection, inspect};
 use super::options::Options;
 use super::verdict::{Finding, Kind};
 use crate::elf::{Cpu, Image};
-use crate::limits;
-use crate::parallel;
+use crate::path::simplify;
 use crate::report::with_hint;
 use crate::runtime::layout;
 use crate::runtime::loader::file::{File, Inode};
 use crate::runtime::loader::file::{Folder, SearchPath};
 use crate::runtime::loader::tree::{Candidate, Tree};
+use crate::{limits, parallel, text};
 
 /// A regular file in one folder, with all its names there.
 struct Listed {
@@ -27,6 +27,8 @@ struct Listed {
     names: Vec<String>,
     metadata: Metadata,
     is_subject: bool,
+    /// Each of its names is a link into another folder under check.
+    is_only_a_link_within: bool,
 }
 
 /// What is wrong before anything is loaded.
@@ -132,6 +134,7 @@ impl Walk {
                     subfolders.push(path);
                 }
                 Ok(metadata) if metadata.is_file() => self.add(folder, path, metadata, is_subject),
+                Ok(_) => self.add_special(folder, &name_of(&path), is_subject),
                 Err(error) if is_subject => {
                     let shown = self.tree.folders.show(folder, &name_of(&path));
                     let target = fs::read_link(&path).or(Err(error));
@@ -151,26 +154,43 @@ impl Walk {
         Ok((subfolders, count))
     }
 
-    /// A copy of the folder would not have what lies outside it. Bazel's trees are all such links, which a copy follows.
+    /// A device, a pipe or a socket, which is never opened here. The loader would open it.
+    fn add_special(&mut self, folder: Folder, name: &str, is_subject: bool) {
+        self.tree.add_name(folder, name, Candidate::Unloadable);
+        if is_subject && layout::is_loadable_name(name) {
+            let shown = self.tree.folders.show(folder, name);
+            (self.faults.findings).insert(unreadable(&shown, "it is not a regular file"));
+        }
+    }
+
+    /// A link that passes outside the folder breaks in a copy of it. Bazel's trees are all such links, which a copy follows.
     fn check_link(&mut self, folder: Folder, path: &Path) {
         let is_bazels =
             |name: &OsStr| name == "bazel-out" || name.as_encoded_bytes().ends_with(b".runfiles");
+        let is_program = || {
+            path.metadata()
+                .is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0)
+        };
         if let Some(root) = &self.root
             && !root.iter().any(is_bazels)
             && let Ok(target) = fs::read_link(path)
             && let Ok(real) = path.canonicalize()
             && path.starts_with(root)
-            && !real.starts_with(root)
             && !real.iter().any(is_bazels)
-            && (real.is_dir() || layout::is_library_name(&name_of(path)))
+            && (real.is_dir() || layout::is_library_name(&name_of(path)) || is_program())
         {
-            let (shown, target) = (
-                self.tree.folders.show(folder, &name_of(path)),
-                target.to_string_lossy(),
-            );
-            let message = format!(
-                "is a link to `{target}`, which is outside the bundle, and may be absent on another machine"
-            );
+            let (folders, target) = (&self.tree.folders, target.to_string_lossy());
+            let climbs_out =
+                simplify(&folders.show(folder, &target)).split('/').next() == Some("..");
+            let fault = if !real.starts_with(root) {
+                "which is outside the bundle, and may be absent on another machine"
+            } else if climbs_out || target.starts_with('/') {
+                "which leads back into the bundle only while that stays where it is"
+            } else {
+                return;
+            };
+            let shown = folders.show(folder, &name_of(path));
+            let message = format!("is a link to `{target}`, {fault}");
             (self.faults.hints).insert(Finding::new(Kind::EscapingPath, &shown, &target, message));
         }
     }
@@ -187,18 +207,27 @@ impl Walk {
             first.names.push(name.clone());
             return self.tree.add_name(folder, &name, Candidate::File(0));
         }
+        let leads_within = |real: PathBuf| {
+            real.parent() != path.parent()
+                && self.root.as_ref().is_some_and(|it| real.starts_with(it))
+        };
+        let is_link_within = path.is_symlink() && path.canonicalize().is_ok_and(leads_within);
         let position = *self
             .positions
             .entry((folder, inode))
             .or_insert(self.pending.len());
         match self.pending.get_mut(position) {
-            Some(known) => known.names.push(name),
+            Some(known) => {
+                known.names.push(name);
+                known.is_only_a_link_within &= is_link_within;
+            }
             None => self.pending.push(Listed {
                 folder,
                 path,
                 names: vec![name],
                 metadata,
                 is_subject,
+                is_only_a_link_within: is_link_within,
             }),
         }
     }
@@ -251,14 +280,6 @@ impl Walk {
 
     /// Records a file, or what is wrong with it.
     fn keep(&mut self, listed: Listed, shown: String, inspection: Inspection) -> Result<Candidate> {
-        let unreadable = |reason: &str| {
-            Finding::new(
-                Kind::Unreadable,
-                &shown,
-                "",
-                format!("cannot be loaded: {reason}"),
-            )
-        };
         let (loadable, cpu, is_program) = match inspection {
             Inspection::Loadable {
                 loadable,
@@ -269,11 +290,11 @@ impl Walk {
                 match &other {
                     _ if !listed.is_subject => {}
                     Inspection::Broken(reason) => {
-                        self.faults.findings.insert(unreadable(reason));
+                        self.faults.findings.insert(unreadable(&shown, reason));
                     }
-                    Inspection::Misnamed(reason) => {
-                        self.misnamed.push((listed.folder, unreadable(reason)))
-                    }
+                    Inspection::Misnamed(reason) => self
+                        .misnamed
+                        .push((listed.folder, unreadable(&shown, reason))),
                     Inspection::Static(cpu) => {
                         self.other_targets.push((shown, cpu.name().to_owned()))
                     }
@@ -291,18 +312,8 @@ impl Walk {
             }
         };
         // The kernel resolves a link to a program, whose `$ORIGIN` is then where it really is.
-        if is_program && let Some(root) = &self.root {
-            let is_link_within = |name: &String| -> Result<bool> {
-                let real = listed.path.with_file_name(name).canonicalize()?;
-                Ok(real.parent() != listed.path.parent() && real.starts_with(root))
-            };
-            if listed
-                .names
-                .iter()
-                .try_fold(true, |all, name| anyhow::Ok(all && is_link_within(name)?))?
-            {
-                return Ok(Candidate::Unloadable);
-            }
+        if is_program && listed.is_only_a_link_within {
+            return Ok(Candidate::Unloadable);
         }
         let soname = loadable.tables.soname();
         let path = match soname
@@ -379,9 +390,16 @@ impl Walk {
     }
 }
 
+fn unreadable(shown: &str, reason: &str) -> Finding {
+    Finding::new(
+        Kind::Unreadable,
+        shown,
+        "",
+        format!("cannot be loaded: {reason}"),
+    )
+}
+
+/// As a need's name is read, so that the two match only if their bytes do.
 fn name_of(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    text::of_name(path.file_name().unwrap_or_default().as_encoded_bytes())
 }

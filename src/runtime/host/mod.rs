@@ -76,8 +76,8 @@ pub fn is_glibc_library(soname: &str) -> bool {
 }
 
 /// Whether a loader can start a program under another name, as it can from glibc 2.33.
-pub fn loader_takes_argv0(loader: &std::path::Path) -> std::io::Result<bool> {
-    Ok(memchr::memmem::find(&fs_err::read(loader)?, b"--argv0").is_some())
+pub fn loader_takes_argv0(loader: &std::path::Path) -> anyhow::Result<bool> {
+    Ok(memchr::memmem::find(&crate::limits::FILE_SIZE.read(loader)?, b"--argv0").is_some())
 }
 
 /// Whether a package's headers are the C or C++ toolchain's business, which they would override.

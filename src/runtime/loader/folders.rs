@@ -8,14 +8,43 @@ use crate::elf::Cpu;
 use crate::elf::origin;
 use crate::path::{self, simplify};
 
-/// The levels of x86-64 for which the loader first looks in `glibc-hwcaps/x86-64-vN`, best first.
-const CPU_LEVELS: [u32; 3] = [4, 3, 2];
+/// A kind of machine, by the subfolders that its loader tries before a folder itself.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Variant {
+    /// A CPU of this level of x86-64.
+    Level(u32),
+    /// glibc up to 2.36.
+    OldLoader,
+}
+
+impl Variant {
+    /// Every CPU is of this level, which has no subfolder.
+    pub const BASELINE: Self = Self::Level(1);
+
+    fn tries(self, subfolder: Self) -> bool {
+        match (self, subfolder) {
+            (Self::Level(own), Self::Level(needed)) => needed <= own,
+            _ => self == subfolder,
+        }
+    }
+}
+
+/// In the order in which they are tried.
+const SUBFOLDERS: [(Variant, &str); 7] = [
+    (Variant::Level(4), "glibc-hwcaps/x86-64-v4"),
+    (Variant::Level(3), "glibc-hwcaps/x86-64-v3"),
+    (Variant::Level(2), "glibc-hwcaps/x86-64-v2"),
+    (Variant::OldLoader, "tls"),
+    (Variant::OldLoader, "haswell"),
+    (Variant::OldLoader, "x86_64"),
+    (Variant::OldLoader, "aarch64"),
+];
 
 struct Place {
     real: PathBuf,
     shown: String,
-    /// The folder's subfolders for newer CPUs, each with its level, best first.
-    variants: Vec<(u32, Folder)>,
+    /// Those of [`SUBFOLDERS`] that it has.
+    variants: Vec<(Variant, Folder)>,
 }
 
 #[derive(Default)]
@@ -46,10 +75,6 @@ fn has_hosts_token(entry: &str) -> bool {
             .or(origin::after_token(token, "PLATFORM"))
             .is_some()
     })
-}
-
-fn variant_path(folder: &Path, level: u32) -> PathBuf {
-    folder.join(format!("glibc-hwcaps/x86-64-v{level}"))
 }
 
 /// A file's DT_RUNPATH or else its DT_RPATH, and whether it is DT_RUNPATH.
@@ -93,48 +118,39 @@ impl Folders {
             };
             let shown = simplify(&self.show(file.folder, &expand_lib(rest, file.cpu)));
             reached.push(self.add(&real, shown.clone()));
-            for level in CPU_LEVELS
-                .into_iter()
-                .filter(|level| variant_path(&real, *level).is_dir())
+            for (_, name) in SUBFOLDERS
+                .iter()
+                .filter(|(_, name)| real.join(name).is_dir())
             {
-                let shown = variant_path(Path::new(&shown), level)
-                    .to_string_lossy()
-                    .into_owned();
-                reached.push(self.add(&variant_path(&real, level), shown));
+                let subfolder = real.join(name).canonicalize();
+                reached.extend(subfolder.map(|real| self.add(&real, path::join(&shown, name))));
             }
         }
         reached
     }
 
-    /// Notes each folder's subfolders for newer CPUs, once all are added.
+    /// Notes each folder's subfolders for some machines, once all are added.
     pub fn link_variants(&mut self) {
         for place in &mut self.all {
-            let find = |level| {
-                Some((
-                    level,
-                    *self.by_real_path.get(&variant_path(&place.real, level))?,
-                ))
+            let find = |(variant, name)| {
+                let path = Some(place.real.join(name)).filter(|path| path.is_dir())?;
+                Some((variant, *self.by_real_path.get(&path.canonicalize().ok()?)?))
             };
-            place.variants = CPU_LEVELS.into_iter().filter_map(find).collect();
+            place.variants = SUBFOLDERS.into_iter().filter_map(find).collect();
         }
     }
 
-    /// The folders that the loader tries in place of one, on a CPU of that level.
-    pub fn with_variants(&self, folder: Folder, cpu_level: u32) -> impl Iterator<Item = Folder> {
-        let usable = self.all[folder]
-            .variants
-            .iter()
-            .filter(move |(level, _)| *level <= cpu_level);
-        usable.map(|(_, variant)| *variant).chain([folder])
+    /// The folders that the loader of a machine tries in place of one.
+    pub fn with_variants(&self, folder: Folder, machine: Variant) -> impl Iterator<Item = Folder> {
+        let variants = self.all[folder].variants.iter();
+        let usable = variants.filter(move |(variant, _)| machine.tries(*variant));
+        usable.map(|(_, subfolder)| *subfolder).chain([folder])
     }
 
-    /// Each subfolder for newer CPUs, as (its level, the subfolder, the folder that it is a variant of).
-    pub fn variants(&self) -> impl Iterator<Item = (u32, Folder, Folder)> {
+    /// Each such subfolder, as (the machines that it is for, the subfolder, the folder above).
+    pub fn variants(&self) -> impl Iterator<Item = (Variant, Folder, Folder)> {
         (self.all.iter().enumerate()).flat_map(|(folder, place)| {
-            place
-                .variants
-                .iter()
-                .map(move |&(level, variant)| (level, variant, folder))
+            (place.variants.iter()).map(move |&(variant, subfolder)| (variant, subfolder, folder))
         })
     }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::iter::successors;
 
 use super::file::{Folder, Inode};
+use super::folders::Variant;
 use super::tree::{Candidate, Id, Tree};
 use crate::model::Rules;
 use crate::path::base_name;
@@ -91,8 +92,7 @@ pub struct Scope<'a> {
 /// The files that one process has loaded.
 pub struct Process<'a> {
     machine: Machine<'a>,
-    /// The level of x86-64 that the CPU has.
-    cpu_level: u32,
+    variant: Variant,
     pub program: Option<Id>,
     /// The library is an extension module, so the program that opens it is Python.
     pub is_python: bool,
@@ -110,11 +110,11 @@ pub struct Process<'a> {
 
 impl<'a> Process<'a> {
     /// A process for `root`: the program itself, or one that will open the library.
-    pub fn new(machine: Machine<'a>, root: Id, cpu_level: u32) -> Self {
+    pub fn new(machine: Machine<'a>, root: Id, variant: Variant) -> Self {
         let file = &machine.tree[root];
         let mut process = Self {
             machine,
-            cpu_level,
+            variant,
             program: file.is_program.then_some(root),
             is_python: !file.is_program
                 && file.loadable.imports().any(|import| is_python(import.name)),
@@ -232,10 +232,8 @@ impl<'a> Process<'a> {
             let mut needs = Vec::new();
             for &name in &system.libraries[library].needed {
                 let found = self.names.get(name).cloned();
-                let found = found.or_else(|| {
-                    self.search(self.inherited(parent), name, self.cpu_level)
-                        .ok()
-                });
+                let found =
+                    found.or_else(|| self.search(self.inherited(parent), name, self.variant).ok());
                 if let Some(target) = found.or(system.library(name).map(Resolution::System)) {
                     needs.push((name, self.answer(name, target, parent)));
                 }
@@ -330,14 +328,14 @@ impl<'a> Process<'a> {
         &self,
         folders: impl Iterator<Item = Folder>,
         name: &str,
-        cpu_level: u32,
+        variant: Variant,
     ) -> Result<Resolution, Option<Why>> {
         let tree = self.machine.tree;
         if tree.holders(name).is_empty() {
             return Err(None);
         }
         let mut passed_over = None;
-        for folder in folders.flat_map(|folder| tree.folders.with_variants(folder, cpu_level)) {
+        for folder in folders.flat_map(|folder| tree.folders.with_variants(folder, variant)) {
             let path = || tree.folders.show(folder, name);
             match tree.candidate(folder, name) {
                 Some(Candidate::File(id)) if !tree[id].loadable.is_executable => {
@@ -369,11 +367,11 @@ impl<'a> Process<'a> {
             Some((folder, _)) => self.search(
                 tree.folders.find(&tree[id], folder).into_iter(),
                 file_name,
-                0,
+                Variant::BASELINE,
             ),
             // A library that is there only for newer CPUs gets a hint of its own.
-            None => (self.search(self.folders(id), name, self.cpu_level))
-                .or_else(|_| self.search(self.folders(id), name, u32::MAX)),
+            None => (self.search(self.folders(id), name, self.variant))
+                .or_else(|_| self.search(self.folders(id), name, Variant::Level(u32::MAX))),
         };
         let passed_over = match found {
             Ok(target) => return target,

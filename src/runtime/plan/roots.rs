@@ -125,7 +125,9 @@ impl<'a> Plan<'a> {
     fn commands(&self) -> Vec<(&'a str, PackagePath<'a>, &'a Program)> {
         let mut commands = Vec::new();
         for (&package, &(_, contents)) in &self.catalog.packages {
-            for (name, path) in &contents.commands {
+            let tied = contents.tied_commands.iter();
+            let tied = tied.flat_map(|(name, paths)| paths.iter().map(move |path| (name, path)));
+            for (name, path) in contents.commands.iter().chain(tied) {
                 let program = contents
                     .programs
                     .iter()

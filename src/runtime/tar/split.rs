@@ -5,9 +5,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 
 use super::Copies;
-use crate::gpu;
 
 /// A file of at least this size is kept out of the base layer.
 const LARGE: u64 = 4 << 20;
@@ -15,13 +15,13 @@ const LARGE: u64 = 4 << 20;
 /// What may get a layer of its own.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Clone, Copy)]
 enum Piece<'a> {
-    LargeFile(&'a str),
+    LargeFile(&'a OsStr),
     KernelsFor(&'a str),
 }
 
 fn piece<'a>(copies: &Copies<'a>) -> Option<Piece<'a>> {
     let first = copies[0];
-    match gpu::target_of(&first.path) {
+    match &first.gpu {
         Some(target) => Some(Piece::KernelsFor(target)),
         None => (first.size >= LARGE).then_some(Piece::LargeFile(&first.path)),
     }

@@ -1,8 +1,10 @@
 //! Writes one tar.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +12,6 @@ use tar::{Builder, EntryType, Header};
 
 use super::{Copies, Member};
 use crate::archive::compress::{Compression, Compressor};
-use crate::path;
 
 /// The start of the year 2000. Some tools take a time of 0 for none.
 const TIME: u64 = 946_684_800;
@@ -29,7 +30,7 @@ pub(super) enum Item<'a> {
 }
 
 /// Each item by its name in the tar.
-type Entries<'a> = BTreeMap<String, Item<'a>>;
+type Entries<'a> = BTreeMap<Vec<u8>, Item<'a>>;
 
 /// The folders above `prefix` get no entry, which would replace a base image's owner and mode.
 pub(super) fn entries<'a>(
@@ -40,13 +41,14 @@ pub(super) fn entries<'a>(
     let files = files.iter().flat_map(|copies| {
         copies.iter().enumerate().map(|(index, &member)| {
             let item = if index == 0 { Item::File } else { Item::Link };
-            (&member.path, item(copies[0]))
+            (member.path.as_os_str(), item(copies[0]))
         })
     });
     let mut entries = Entries::new();
-    for (path, item) in files.chain(links.map(|(path, target)| (path, Item::Symlink(target)))) {
-        let name = path::join(prefix, path);
-        for (end, _) in name.match_indices('/') {
+    let links = links.map(|(path, target)| (path.as_ref(), Item::Symlink(target)));
+    for (path, item) in files.chain(links) {
+        let name = Path::new(prefix).join(path).into_os_string().into_vec();
+        for end in memchr::memchr_iter(b'/', &name) {
             if end >= prefix.len() && !entries.contains_key(&name[..=end]) {
                 entries.insert(name[..=end].to_owned(), Item::Folder);
             }
@@ -74,6 +76,7 @@ fn write<W: Write>(prefix: &str, entries: &Entries, out: W) -> Result<W> {
     let mut tar = Builder::new(BufWriter::with_capacity(4 * BUFFER, out));
     let mut head = Vec::with_capacity(BUFFER);
     for (name, entry) in entries {
+        let name = Path::new(OsStr::from_bytes(name));
         let added = match entry {
             Item::Folder => {
                 let mut header = header(EntryType::Directory, 0o755, 0);
@@ -86,7 +89,7 @@ fn write<W: Write>(prefix: &str, entries: &Entries, out: W) -> Result<W> {
                 Ok(tar.append_link(&mut header, name, target)?)
             }
         };
-        added.with_context(|| format!("cannot add `{name}`"))?;
+        added.with_context(|| format!("cannot add `{}`", name.display()))?;
     }
     Ok((tar.into_inner()?.into_inner()).map_err(io::IntoInnerError::into_error)?)
 }
@@ -123,7 +126,7 @@ fn open(member: &Member, length: usize, head: &mut Vec<u8>) -> io::Result<File> 
 
 fn append_file(
     tar: &mut Tar<impl Write>,
-    name: &str,
+    name: &Path,
     member: &Member,
     head: &mut Vec<u8>,
 ) -> Result<()> {
@@ -145,7 +148,7 @@ fn append_file(
 
 fn append_link(
     tar: &mut Tar<impl Write>,
-    name: &str,
+    name: &Path,
     prefix: &str,
     original: &Member,
     head: &mut Vec<u8>,
@@ -153,5 +156,5 @@ fn append_link(
     // Some readers apply a link's mode to the file that it names.
     open(original, 4, head)?;
     let mut header = header(EntryType::Link, mode(original, head), 0);
-    Ok(tar.append_link(&mut header, name, path::join(prefix, &original.path))?)
+    Ok(tar.append_link(&mut header, name, Path::new(prefix).join(&original.path))?)
 }

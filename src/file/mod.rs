@@ -1,4 +1,4 @@
-//! Comparing and hashing files, reserving space for them, and writing them so that they appear whole or not at all.
+//! Listing, comparing and hashing files, reserving space for them, and writing them so that they appear whole or not at all.
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -11,6 +11,12 @@ use sha2::Digest;
 use tempfile::NamedTempFile;
 
 use crate::text::hex;
+
+mod turn;
+mod walk;
+
+pub use turn::Turn;
+pub use walk::{BrokenLinks, files_under, walk};
 
 /// Replaces a file in one step. It keeps its mode, and a symlink keeps pointing at it.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Makes the commands that use one manifest and lock take turns.
+//! Makes the commands that read some files and then replace them take turns.
 
 use std::collections::BTreeSet;
 use std::fs::{self, TryLockError};

@@ -1,0 +1,3 @@
+import asker
+
+print("the wheel says", asker.ask())
