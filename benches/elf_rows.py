@@ -119,6 +119,18 @@ def users_of_chain(count: int, out: Path) -> None:
         (out / f"program{number}").chmod(0o755)
 
 
+def chain_for_a_program(count: int, out: Path) -> None:
+    """The last library has too much thread-local storage for `dlopen`, so none of them loads alone."""
+    chain(count, out)
+    for link in out.glob("*.so"):
+        link.unlink()
+    last = Elf(f"lib{count - 1}.so.1", exports=[Symbol(f"f{count - 1}")], tls_size=4096, uses_static_tls=True)
+    (out / last.soname).write_bytes(last.encode())
+    needed = [(NEEDED, "lib0.so.1"), (NEEDED, "libc.so.6")]
+    (out / "program").write_bytes(Elf(None, needed, "$ORIGIN", interpreter="/lib64/ld-linux-x86-64.so.2").encode())
+    (out / "program").chmod(0o755)
+
+
 def checks(write: Callable[[int, Path], None], noun: str, counts: tuple[int, int], _scratch: Path) -> list[Contender]:
     return [
         Contender(f"{count:,} {noun}", [TOOL, "check", derived(f"{write.__name__}-{count}", partial(write, count))])
@@ -157,6 +169,12 @@ ROWS = [
         "check-users",
         "Check 1,000 programs and 1,000 Python modules over a chain of 1,000 libraries",
         partial(checks, users_of_chain, "of each", (1000, 100)),
+        is_scale=True,
+    ),
+    Row(
+        "check-alone",
+        "Check a chain of 2,000 libraries that load only through a program",
+        partial(checks, chain_for_a_program, "libraries", (2000, 200)),
         is_scale=True,
     ),
     Row("rename", "Rename a tenth of 60,000 symbols", rename, is_scale=True),

@@ -6,6 +6,8 @@ from urllib.parse import unquote, urlparse
 
 from benches.bazel_rows import locked
 from benches.harness import Contender, Row, digests, run, shell
+from support.debs import AptRepository
+from support.elf_writer import NEEDED, Elf
 from support.inputs import debian, debian_sources
 from support.stacks import XLA
 from support.tool import TOOL
@@ -52,7 +54,29 @@ def second_run(scratch: Path) -> list[Contender]:
     return [Contender("accel-repo", ours)]
 
 
+def many_packages(scratch: Path) -> list[Contender]:
+    """Each has a library that needs the next one's, and a header."""
+
+    def contender(count: int) -> Contender:
+        apt = AptRepository(scratch / f"apt-{count}")
+        for number in range(count):
+            name, later = f"lib{number}x.so.1", range(number + 1, count)[:1]
+            library = Elf(name, [(NEEDED, f"lib{other}x.so.1") for other in later]).encode()
+            files = {f"usr/lib/{name}": library, f"usr/include/{number}.h": ""}
+            apt.add(f"p{number}", files=files, depends="".join(f"p{other}" for other in later))
+        lock = scratch / f"{count}.lock.json"
+        lock.write_text(locked(f'packages = ["p0"]{apt.publish().source()}', scratch)["accel.lock.json"])
+
+        def outcome(folder: Path, _stdout: str) -> object:
+            return len(list(folder.glob("usr/**/lib*.so.1"))) == count
+
+        return Contender(f"{count:,}", [TOOL, "sdk", "usr", "--lock", lock], outcome)
+
+    return [contender(1000), contender(100)]
+
+
 ROWS = [
     Row("sdk", "Make the SDK folder of XLA's libraries for gfx942", first_run),
     Row("sdk-again", "Run that again, with nothing changed", second_run),
+    Row("sdk-many", "Make the SDK folder of 1,000 packages", many_packages, is_scale=True),
 ]

@@ -10,7 +10,7 @@ use crate::gpu::{self, Gfx};
 use crate::graph;
 use crate::model::contents::stem;
 use crate::model::{Artifact, Contents, Kind, Lock};
-use crate::path::{below, join, parent};
+use crate::path::{below, join, lineage, parent};
 use crate::report::with_hint;
 use crate::runtime::host::{Host, is_system_library, is_toolchain_package};
 use crate::runtime::{Part, Plan, Suppliers, layout};
@@ -30,8 +30,8 @@ pub struct Taken<'a> {
 impl Taken<'_> {
     /// The place of a path of the archive, if it is taken.
     pub fn place(&self, places: &Places, gpus: &[Gfx], path: &str) -> Option<String> {
-        let mut singles = self.singles.iter();
-        let single = singles.find_map(|(from, to)| Some(join(to, below(from, path)?)));
+        let single =
+            lineage(path).find_map(|from| Some(join(self.singles.get(from)?, below(from, path)?)));
         let usual = || (places.of(&self.artifact.strip_prefix, path)).filter(|_| self.is_whole);
         single.or_else(usual).filter(|at| gpu::keeps(gpus, at))
     }
@@ -148,11 +148,13 @@ pub fn choose<'a>(
         }
     }
     for (soname, place) in singles {
-        let source = offered[soname].sources[0];
-        if let Some(taken) = all.get_mut(source.package)
-            && taken.place(places, catalog.gpus, source.path).is_none()
-        {
-            taken.singles.insert(source.path.to_owned(), place);
+        // Files that tie all get the one place, where they must prove equal.
+        for source in &offered[soname].sources {
+            if let Some(taken) = all.get_mut(source.package)
+                && taken.place(places, catalog.gpus, source.path).is_none()
+            {
+                taken.singles.insert(source.path.to_owned(), place.clone());
+            }
         }
     }
 

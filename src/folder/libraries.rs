@@ -8,9 +8,10 @@ use super::tree::{Entry, Tree};
 use super::{GLIBC, Recipe};
 use crate::archive::names;
 use crate::elf::{self, Edits, Image, Loadable, Redirect, Replaces, Stub, origin};
+use crate::file::same_bytes;
 use crate::hip::sources::is_llvm;
 use crate::parallel;
-use crate::path::{base_name, below, join, parent, simplify};
+use crate::path::{base_name, below, join, parent, parts, simplify};
 use crate::runtime::host::Host;
 use crate::runtime::{GENERATED_PREFIX, Part, layout};
 
@@ -28,7 +29,7 @@ struct Relocator<'r> {
     recipe: &'r Recipe<'r>,
     tree: &'r Tree,
     host: Host,
-    /// By a library's name, the folders that have it, the best first.
+    /// By a library's name, the highest folders that have it: one, or several whose files differ.
     folders: BTreeMap<&'r str, Vec<&'r str>>,
     /// By package and path, the edits that the runtime gives a library.
     planned: BTreeMap<(&'r str, &'r str), &'r Edits>,
@@ -47,9 +48,17 @@ impl<'r> Relocator<'r> {
                 (folders.entry(base_name(place)).or_default()).push(parent(place));
             }
         }
-        for found in folders.values_mut() {
-            found
-                .sort_by_key(|folder| (layout::is_special_build(&join(folder, "_")), folder.len()));
+        for (name, found) in &mut folders {
+            let rank = |folder: &&str| {
+                (
+                    layout::is_special_build(&join(folder, "_")),
+                    parts(folder).count(),
+                )
+            };
+            let best = found.iter().map(rank).min();
+            found.retain(|folder| Some(rank(folder)) == best);
+            let file = |folder: &str| tree.on_disk(&join(folder, name));
+            found.dedup_by(|later, first| same_bytes(&file(later), &file(first)).unwrap_or(false));
         }
         let mut planned = BTreeMap::new();
         for (_, part) in recipe.plan.parts() {
@@ -115,8 +124,8 @@ impl<'r> Relocator<'r> {
             }
         }
         let needed = file.tables.needed();
-        let opened = self.folders.keys().copied().filter(|library| {
-            (rules.opened_by(&name)).any(|(pattern, _)| pattern.matches(library))
+        let opened = rules.opened_by(&name).flat_map(|(pattern, _)| {
+            (self.folders.keys().copied()).filter(|library| pattern.matches(library))
         });
         let scanned = self.recipe.plan.catalog.libraries.library(&name);
         let named = scanned.into_iter().flat_map(|library| &library.opens);
@@ -125,14 +134,17 @@ impl<'r> Relocator<'r> {
             .chain(named.map(|soname| soname.as_str()));
         for library in wanted.filter(|library| !self.host.supplies(library)) {
             let is_found = (searched.iter()).any(|folder| self.tree.has(&join(folder, library)));
-            if let Some(folder) = self.folders.get(library).filter(|_| !is_found) {
-                let way = names::relative(place, folder[0]);
+            // Where files tie and none is beside this one, it gets no way to any, which the check reports.
+            let folders = self.folders.get(library).map_or(&[][..], Vec::as_slice);
+            let is_clear = |folder: &&&str| folders.len() == 1 || **folder == parent(place);
+            if let Some(&folder) = folders.iter().find(is_clear).filter(|_| !is_found) {
+                let way = names::relative(place, folder);
                 entries.push(if way == "." {
                     origin::OWN_FOLDER.to_owned()
                 } else {
                     origin::at(&way)
                 });
-                searched.push(folder[0].to_owned());
+                searched.push(folder.to_owned());
             }
         }
         for rule in rules.optional_host_of(&name) {

@@ -179,7 +179,11 @@ def test_the_manifest_for_xla_names_amds_packages_for_all_of_its_needs():
 def test_two_libraries_with_one_soname_and_no_link_must_be_equal(tool):
     files = {f"usr/lib/liba.so.1.{minor}": library("liba.so.1", f"int v{minor};") for minor in (9, 10)}
     apt = AptRepository(tool.folder / "apt").add("tie", files=files)
-    apt.add("linked", files=files | {"usr/lib/liba.so.1": Symlink("liba.so.1.9")}).publish()
+    apt.add("linked", files=files | {"usr/lib/liba.so.1": Symlink("liba.so.1.9")})
+    user = {"usr/lib/libuser.so.1": library("libuser.so.1", needed=("liba.so.1",))}
+    apt.add("of-dependency", files=user, depends="tie")
+    hidden = {f"usr/lib/{minor}/liba.so.1": library("liba.so.1", f"int v{minor};") for minor in (9, 10)}
+    apt.add("of-folders", files=user | hidden).publish()
 
     def make(name, **options):
         (tool.folder / "accel.toml").write_text(f'packages = ["{name}"]{apt.source()}')
@@ -189,3 +193,5 @@ def test_two_libraries_with_one_soname_and_no_link_must_be_equal(tool):
     make("linked")
     assert b"v9" in (tool.folder / "linked/lib/liba.so").read_bytes()
     assert "no link says which is `liba.so.1`" in make("tie", status=1)
+    assert "each have a different" in make("of-dependency", status=1)
+    assert "needs `liba.so.1`, but no search path leads to" in make("of-folders", status=1)

@@ -9,16 +9,19 @@ use crate::runtime::loader::process::Process;
 use crate::runtime::loader::tree::Id;
 
 impl Checker<'_> {
-    pub(super) fn hint_at_faults_alone(&mut self, libraries: Vec<Id>) {
+    pub(super) fn hint_at_faults_alone(
+        &mut self,
+        libraries: Vec<Id>,
+        linked_by_programs: &HashSet<Id>,
+    ) {
         let tree = self.setting.tree;
         let mut faulty =
             HashSet::<String>::from_iter(self.findings.iter().map(|it| it.file.clone()));
-        let may_run_out_of_tls = self.has_static_tls && self.setting.could_exhaust_static_tls();
         // A library's own fault is the plainest to tell, so those that it needs come first.
         for id in libraries.into_iter().rev() {
             let path = &tree[id].path;
             if !faulty.contains(path)
-                && let Some(mut hint) = self.first_fault_alone(id, may_run_out_of_tls)
+                && let Some(mut hint) = self.first_fault_alone(id, linked_by_programs.contains(&id))
                 && faulty.insert(hint.file.clone())
             {
                 let start = if hint.file == *path {
@@ -34,14 +37,15 @@ impl Checker<'_> {
 
     /// A whole process for each library would cost the square of a chain's length, so it is modelled
     /// only where the library's direct needs do not settle the answer.
-    fn first_fault_alone(&mut self, id: Id, may_run_out_of_tls: bool) -> Option<Finding> {
+    fn first_fault_alone(&mut self, id: Id, is_linked_by_program: bool) -> Option<Finding> {
         let setting = self.setting;
         let mut refusals = setting.refusal_of_dlopen(id).into_iter();
         if let Some(refusal) = refusals.find(|refusal| refusal.kind == Kind::CannotDlopen) {
             return Some(refusal);
         }
-        // A process that opened it has added up its thread-local storage already.
-        let mut is_doubtful = may_run_out_of_tls && !self.opened.contains(&id);
+        // Thread-local storage adds up, so the topmost library stands for those below it.
+        let is_closed = self.standalone.get(&id).is_some_and(|one| one.is_closed);
+        let mut is_doubtful = is_linked_by_program && !is_closed;
         if !self.standalone.contains_key(&id) {
             let mut process = Process::new(setting.machine(), id, Variant::BASELINE);
             let scope = process.open_shallow(id);

@@ -32,10 +32,6 @@ pub(super) struct Checker<'a> {
     pub opened_closed: HashSet<Id>,
     /// Those that a program loaded so.
     pub started_closed: HashSet<Id>,
-    /// The libraries that some process loaded through `dlopen`.
-    pub opened: HashSet<Id>,
-    /// Some file reaches thread-local variables at fixed offsets from the thread.
-    pub has_static_tls: bool,
     pub findings: BTreeSet<Finding>,
     pub hints: BTreeSet<Finding>,
     pub requirements: BTreeSet<Requirement>,
@@ -57,8 +53,6 @@ impl<'a> Checker<'a> {
             standalone: HashMap::new(),
             opened_closed: HashSet::new(),
             started_closed: HashSet::new(),
-            opened: HashSet::new(),
-            has_static_tls: false,
             findings: BTreeSet::new(),
             hints: BTreeSet::new(),
             requirements: BTreeSet::new(),

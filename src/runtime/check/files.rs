@@ -31,18 +31,6 @@ impl Setting<'_> {
         self.options.max_glibc >= Some(Version::new(&[2, 41]))
     }
 
-    /// Whether the files together have more thread-local storage than `dlopen` could give them.
-    pub fn could_exhaust_static_tls(&self) -> bool {
-        let blocks = || {
-            self.tree
-                .files
-                .iter()
-                .filter_map(|file| file.loadable.thread_data)
-        };
-        blocks().any(|block| block.align > STATIC_TLS_ALIGN)
-            || total_size(blocks()) > STATIC_TLS_SURPLUS
-    }
-
     /// The kinds of machine on which the files must load.
     pub fn variants(&self) -> BTreeSet<Variant> {
         let may_be_old = self.options.max_glibc < Some(Version::new(&[2, 37]));

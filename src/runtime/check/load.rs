@@ -84,15 +84,20 @@ impl<'a> Checker<'a> {
         let order = users_first(tree);
         self.find_standalone(&order);
         let variants = self.setting.variants();
-        let needed_by = |is_user: &dyn Fn(&Id) -> bool| -> HashSet<Id> {
-            let users = tree.subjects().filter(is_user);
+        let needed_by = |is_program: bool| -> HashSet<Id> {
+            let users = tree
+                .subjects()
+                .filter(|id| tree[*id].is_program == is_program);
             let names: HashSet<&str> = users.flat_map(|id| names_in(tree, id)).collect();
             (names.iter().flat_map(|name| libraries_named(tree, name))).collect()
         };
+        let (by_programs, mut needed) = (needed_by(true), needed_by(false));
         // A plugin is opened too, though a program links it.
-        let (mut needed, by_libraries) =
-            (needed_by(&|_| true), needed_by(&|id| !tree[*id].is_program));
-        needed.retain(|id| by_libraries.contains(id) || self.plugin_host(*id).is_none());
+        needed.extend(
+            by_programs
+                .iter()
+                .filter(|id| self.plugin_host(**id).is_none()),
+        );
         let subjects = order.into_iter().filter(|id| tree[*id].is_subject);
         let (inner, outer): (Vec<Id>, Vec<Id>) = subjects.partition(|id| needed.contains(id));
         let mut loaded_by_others = Vec::new();
@@ -107,7 +112,7 @@ impl<'a> Checker<'a> {
                 variants.iter().for_each(|variant| self.run(id, *variant));
             }
         }
-        self.hint_at_faults_alone(loaded_by_others);
+        self.hint_at_faults_alone(loaded_by_others, &by_programs);
     }
 
     /// Links a file with only the libraries that it names, if no other could change the result.
@@ -220,7 +225,6 @@ impl<'a> Checker<'a> {
             for id in new {
                 if process.program != Some(next) {
                     opened.insert(id);
-                    self.opened.insert(id);
                     self.findings.extend(setting.refusal_of_dlopen(id));
                 }
                 // A standalone link assumes libc, which a program need not have loaded.
@@ -232,7 +236,6 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        self.has_static_tls |= !static_tls.is_empty();
         static_tls.retain(|id| opened.contains(id));
         self.check_static_tls(&static_tls);
         self.check_system_needs(&process);
