@@ -7,9 +7,13 @@ cd "$(dirname "$0")/.."
 # shellcheck source=tests/setup/install.sh
 source tests/setup/install.sh
 
-if [[ -z ${ACCEL_REPO_TOOL:-} ]]; then
-  cargo build --profile "${PROFILE:-release}" --locked --target-dir target
-  export ACCEL_REPO_TOOL=$PWD/target/${PROFILE:-release}/accel-repo
+if [[ -z ${ACCEL_REPO_TOOL:-} && -n ${PROFILE:-} ]]; then
+  cargo build --profile "$PROFILE" --locked --target-dir target
+  export ACCEL_REPO_TOOL=$PWD/target/$PROFILE/accel-repo
+elif [[ -z ${ACCEL_REPO_TOOL:-} ]]; then
+  tools/release.sh --binary-only --out target/dist/release
+  ACCEL_REPO_TOOL=$PWD/target/dist/release/accel-repo-linux-$(uname -m)
+  export ACCEL_REPO_TOOL
 fi
 need_debian pigz
 # Debian's xz decodes more slowly than the liblzma in the tool, so it would be no limit.

@@ -42,6 +42,8 @@ build_binary() {
       echo "note: Rust's $musl target is not installed, so glibc is linked statically" >&2
     fi
     flags+="$separator-Ctarget-feature=+crt-static"
+    # A panic aborts, and the binary is stripped, so nothing would read these tables.
+    flags+="$separator-Cforce-unwind-tables=no"
   fi
   CARGO_ENCODED_RUSTFLAGS=$flags cargo build --release --locked --target "$target" --target-dir "$target_dir" >&2 ||
     fail "Cargo could not build accel-repo"

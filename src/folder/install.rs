@@ -17,7 +17,7 @@ use crate::{file, sdk, text};
 
 const RECORD: &str = ".accel-sdk.json";
 /// Raise it when the code makes another folder of the same lock, so that old folders are made again.
-const MAKER: u32 = 1;
+const MAKER: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
