@@ -9,7 +9,9 @@ use anyhow::{Result, ensure};
 use object::LittleEndian as LE;
 use object::elf::{self, DynamicTag};
 
-use super::image::{Header, Image, Section, Segment, damaged, in_file, of_type, overlap, size};
+use super::image::{
+    Header, Image, Section, Segment, damaged, in_file, is_loaded, of_type, overlap, size,
+};
 use super::tables::{TABLE_TAGS, Tables};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -118,16 +120,19 @@ pub(super) fn blocks<'a>(
             && !(blocks.iter()).any(|block| headers.iter().any(|own| overlap(own, &block.range))),
         damaged("its dynamic tables overlap")
     );
-    // A section that a table covers would move with it, and so would its symbols.
+    // A section that a table covers, now or at the file's end, would move with it, and so would its symbols.
     let is_table = |block: &&Block| matches!(block.kind, Kind::Table(_));
-    let is_covered = |section: &Section| {
-        let bytes = in_file(section);
+    let is_covered = |bytes: Range<u64>| {
+        let mut tables = blocks.iter().filter(is_table);
         !bytes.is_empty()
-            && (blocks.iter().filter(is_table)).any(|block| overlap(&block.range, &bytes))
+            && (bytes.end > image.length || tables.any(|block| overlap(&block.range, &bytes)))
     };
     ensure!(
-        !of_type(sections, elf::SHT_PROGBITS).any(is_covered),
-        damaged("a dynamic table overlaps its code or data")
+        !(of_type(sections, elf::SHT_PROGBITS)
+            .filter(|section| is_loaded(section))
+            .map(in_file))
+        .any(is_covered),
+        damaged("a section of code or data overlaps a dynamic table, or ends past the file")
     );
     Ok(blocks)
 }

@@ -377,6 +377,10 @@ pub(super) fn in_file(section: &Section) -> Range<u64> {
     }
 }
 
+pub(super) fn is_loaded(section: &Section) -> bool {
+    section.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0
+}
+
 pub(super) fn of_type(all: &[Section], kind: elf::SectionType) -> impl Iterator<Item = &Section> {
     (all.iter()).filter(move |section| section.sh_type.get(LE) == kind)
 }

@@ -16,8 +16,8 @@ use object::elf;
 
 use super::block::{Block, Kind, blocks, describes_block};
 use super::image::{
-    Dynamic, Header, Image, ProgramHeader, Section, Segment, Symbol, damaged, in_file, overlap,
-    size,
+    Dynamic, Header, Image, ProgramHeader, Section, Segment, Symbol, damaged, in_file, is_loaded,
+    overlap, size,
 };
 use super::repack::Cut;
 use super::tables::Tables;
@@ -253,9 +253,8 @@ impl<'a> Layout<'a> {
             blocks.any(|(block, moves)| *moves && overlap(&block.range, range))
         };
         let is_emptied = |load: &&Segment| {
-            let mut staying = (self.sections.iter()).filter(|section| {
-                section.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0 && !moves(&in_file(section))
-            });
+            let mut staying = (self.sections.iter())
+                .filter(|section| is_loaded(section) && !moves(&in_file(section)));
             let span = load.address..=load.in_memory().end;
             let stays_here = |section: &Section| span.contains(&section.sh_addr.get(LE));
             moves(&load.in_file())
@@ -292,7 +291,9 @@ impl<'a> Layout<'a> {
         let offset = if headers_move {
             // GNU strip puts a segment with the headers right after the one before it, and only
             // gets its addresses right if that is where it already was within a page.
-            let end = loads().map(|load| load.in_file().end).max().unwrap_or(0);
+            // One with no bytes in the file may have any offset.
+            let ends = loads().map(|load| load.in_file().end);
+            let end = ends.filter(|end| *end <= image.length).max().unwrap_or(0);
             end + self.kept.saturating_sub(end).next_multiple_of(align)
         } else {
             // The headers may be the last thing in the file, and have just grown.

@@ -9,7 +9,9 @@ use anyhow::{Result, bail, ensure};
 use object::{LittleEndian as LE, U64, elf};
 
 use super::identity::Cpu;
-use super::image::{Image, Relocation, Section, Segment, Symbol, damaged, in_file, overlap, size};
+use super::image::{
+    Image, Relocation, Section, Segment, Symbol, damaged, in_file, is_loaded, overlap, size,
+};
 use super::tables::{Tables, is_defined};
 
 /// The error for a sound file whose shape does not allow a change. It holds the reason.
@@ -113,9 +115,8 @@ impl Image {
         let mut regions = Vec::new();
         for (index, section) in &self.sections_named(name)? {
             let index = *index;
-            let is_loaded = section.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0;
             let (bytes, address) = (in_file(section), section.sh_addr.get(LE));
-            if is_loaded && !bytes.is_empty() {
+            if is_loaded(section) && !bytes.is_empty() {
                 let (offset, size) = (bytes.start, bytes.end - bytes.start);
                 ensure!(
                     self.locate(address, size, name)? == bytes,

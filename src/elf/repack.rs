@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result};
 use object::{LittleEndian as LE, elf};
 
-use super::image::{Image, Section, Segment, Symbol};
+use super::image::{Image, Section, Segment, Symbol, is_loaded};
 use super::layout::Layout;
 use super::output::Output;
 use super::region::{Pointer, Region};
@@ -80,8 +80,7 @@ impl Repack {
     pub(super) fn remainder(&self, segments: &[Segment], sections: &[Section]) -> Option<Segment> {
         let load = segments.iter().find(|load| self.is_loaded_by(load))?;
         let after = self.region.in_memory().end..load.in_memory().end;
-        let loaded =
-            (sections.iter()).filter(|section| section.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0);
+        let loaded = (sections.iter()).filter(|section| is_loaded(section));
         let addresses = loaded.map(|section| section.sh_addr.get(LE));
         let first = addresses.filter(|address| after.contains(address)).min()?;
         let skipped = (first - load.address).min(load.file_size);

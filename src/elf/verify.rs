@@ -8,7 +8,7 @@ use object::{LittleEndian as LE, elf};
 
 use super::block::Kind;
 use super::edit::{Edited, Edits};
-use super::image::{Image, Segment};
+use super::image::{Image, Segment, is_loaded};
 use super::layout::Layout;
 use super::patch::renumber;
 use super::tables::{TABLE_TAGS, Tables};
@@ -98,7 +98,7 @@ fn addresses(image: &Image, input: &Image, layout: &Layout) -> Result<()> {
     for (old, new) in input.sections()?.iter().zip(&layout.sections) {
         let (address, size) = (old.sh_addr.get(LE), old.sh_size.get(LE));
         let is_copied = old.sh_type.get(LE) == elf::SHT_PROGBITS
-            && old.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0
+            && is_loaded(old)
             && (new.sh_addr.get(LE), new.sh_size.get(LE)) == (address, size);
         let sample = size.min(64);
         for start in [address, address + size - sample]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use object::{LittleEndian as LE, elf};
 
 use super::identity::Identity;
-use super::image::{Header, Section, records, size};
+use super::image::{Header, Section, is_loaded, records, size};
 
 /// Keeps the ELF header and the section headers of a file whose bytes it is shown in order.
 #[derive(Default)]
@@ -44,10 +44,9 @@ impl SectionWatcher {
 
     /// Where in the file each section lies that the loader maps from it.
     pub fn loaded(&self) -> impl Iterator<Item = Range<u64>> {
-        let sections = records::<Section>(&self.table).iter().filter(|section| {
-            section.sh_flags.get(LE).0 & elf::SHF_ALLOC.0 != 0
-                && section.sh_type.get(LE) != elf::SHT_NOBITS
-        });
+        let sections = records::<Section>(&self.table)
+            .iter()
+            .filter(|section| is_loaded(section) && section.sh_type.get(LE) != elf::SHT_NOBITS);
         sections.map(|section| {
             let start = section.sh_offset.get(LE);
             start..start.saturating_add(section.sh_size.get(LE))

@@ -153,7 +153,7 @@ impl Url {
         };
         let (host, port) = split_port(&url.authority);
         let valid = match url.scheme.as_str() {
-            "file" => matches!(host, "" | "localhost"),
+            "file" => matches!(url.authority.as_str(), "" | "localhost"),
             "http" | "https" => !host.is_empty() && port.is_none_or(|p| p.parse::<u16>().is_ok()),
             _ => false,
         };
@@ -263,6 +263,14 @@ mod tests {
             ("HTTP://[::1]:81/e", "http://[::1]:81/e"),
         ] {
             assert_eq!(base.join(link).unwrap().full(), expected);
+        }
+    }
+
+    #[test]
+    fn a_file_url_has_no_port() {
+        assert!(Url::parse("file://localhost/a@b").is_ok());
+        for url in ["file://:/a@b", "file://localhost:x/a", "file://[]/a"] {
+            assert!(Url::parse(url).is_err(), "{url}");
         }
     }
 

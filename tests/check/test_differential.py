@@ -61,7 +61,7 @@ def loaders_verdict(system, runtime, root):
         inside = system.inside(root)
         loaded = {os.path.relpath(path, inside) for way in sound for path in outcomes[way].files}
         # A newer loader would have taken the file that an old one's subfolder hides.
-        loaded |= {re.sub("/(tls|x86_64)/", "/", path) for path in loaded}
+        loaded |= {re.sub("/(tls|x86_64)/", "/", path) for path in loaded - {ways[way][0] for way in chosen}}
         return {*sound, *(way_of(root, path, paths[path]) for path in loaded & paths.keys())}
 
     is_needed = {way: not way[1].is_program and any(os.path.basename(p) in needed for p in ways[way]) for way in ways}

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import libs
-from support.elves import Loader, dynamic, write
+from support.elves import Loader, dynamic, with_long_code_section, write
 from support.tool import TOOL
 
 ANSWER = "int answer(void) { return 42; }"
@@ -35,7 +35,8 @@ def with_long_string_table():
 
 
 BAD = {
-    "overlaps its code or data": with_long_string_table,
+    "overlaps a dynamic table": with_long_string_table,
+    "ends past the file": lambda: with_long_code_section(library(), 1 << 32),
     "not an ELF file: it is empty": lambda: b"",
     "not an ELF file but a linker script": lambda: b"/* GNU ld script */ GROUP ( libx.so.1 )",
     "not an ELF file\n": lambda: b"hello",
@@ -137,3 +138,13 @@ def test_a_kill_leaves_the_whole_file_or_nothing(tool, tmp_path):
             (folder / "x").unlink()
     assert [] in outcomes
     tool("patch", "in", "--out", "out0/x", *EDITS)
+
+
+def test_an_empty_segments_offset_does_not_stretch_the_file(tool, tmp_path):
+    """With no note to give way, the program headers move to the end."""
+    content = bytearray(libs.library("libx.so", ANSWER, flags=("-nostdlib", "-Wl,-z,noseparate-code,--build-id=none")))
+    stack = content.index(struct.pack("<II", 0x6474E551, 6))
+    struct.pack_into("<IIQQ", content, stack, 1, 6, 1 << 36, 1 << 20)
+    write(tmp_path / "x", content)
+    tool("patch", "x", "--out", "out", *EDITS)
+    assert (tmp_path / "out").stat().st_size < 2 * len(content) + 4096

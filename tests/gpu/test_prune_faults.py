@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from support import fatbins
-from support.elves import without_sections, write
+from support.elves import with_long_code_section, without_sections, write
 from support.fatbins import bundle, code, compressed, library
 
 CODE = code("gfx90a", "gfx942", "gfx1100")
@@ -19,15 +19,8 @@ def changed(data, offset, layout, *values):
     return data[:offset] + struct.pack(layout, *values) + data[offset + struct.calcsize(layout) :]
 
 
-def with_long_text_section(content):
-    start, count = struct.unpack_from("<Q12xH", content, 40)
-    headers = range(start, start + 64 * count, 64)
-    last_with_code = max(at for at in headers if content[at + 8] & 4)
-    return changed(content, last_with_code + 32, "<Q", len(content) // 2)
-
-
 UNKNOWN = {
-    "another section overlaps": lambda: with_long_text_section(library("x", [PLAIN])),
+    "another section overlaps": lambda: with_long_code_section(library("x", [PLAIN]), 20_000),
     "has version 4": lambda: library("x", [bundle(CODE, version=4)]),
     "and method 7": lambda: library("x", [changed(bundle(CODE, version=3), 6, "<H", 7)]),
     "holds an unknown format": lambda: library("x", [compressed(b"something else" * 10)]),

@@ -96,6 +96,13 @@ def without_sections(content):
     return content[:40] + bytes(8) + content[48:60] + bytes(4) + content[64:]
 
 
+def with_long_code_section(content, size):
+    """The header of the last section of code claims that size."""
+    start, count = struct.unpack_from("<Q12xH", content, 40)
+    header = max(at for at in range(start, start + 64 * count, 64) if content[at + 8] & 4)
+    return content[: header + 32] + struct.pack("<Q", size) + content[header + 40 :]
+
+
 def stripped(path, programs=("strip", "llvm-strip")):
     """The file itself, and a copy from each of the strip programs."""
     yield path
