@@ -141,10 +141,10 @@ def test_a_kill_leaves_the_whole_file_or_nothing(tool, tmp_path):
 
 
 def test_an_empty_segments_offset_does_not_stretch_the_file(tool, tmp_path):
-    """With no note to give way, the program headers move to the end."""
-    content = bytearray(libs.library("libx.so", ANSWER, flags=("-nostdlib", "-Wl,-z,noseparate-code,--build-id=none")))
-    stack = content.index(struct.pack("<II", 0x6474E551, 6))
-    struct.pack_into("<IIQQ", content, stack, 1, 6, 1 << 36, 1 << 20)
+    """It takes the place of the note's header. The note then cannot give way, so the program headers move."""
+    content = bytearray(libs.library("libx.so", ANSWER, flags=("-nostdlib", "-Wl,-z,noseparate-code,--build-id")))
+    note = next(at for at in range(64, 1000, 56) if content[at : at + 4] == b"\4\0\0\0")
+    struct.pack_into("<II6Q", content, note, 1, 6, 1 << 36, 1 << 20, 0, 0, 0, 4096)
     write(tmp_path / "x", content)
     tool("patch", "x", "--out", "out", *EDITS)
     assert (tmp_path / "out").stat().st_size < 2 * len(content) + 4096
