@@ -27,11 +27,15 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         set_rpath: (choice & 4 != 0).then(|| "$ORIGIN".to_owned()),
         ..Edits::default()
     };
-    if prune(&input, &once, &edits, &gpus).is_err() {
+    let Ok(warnings) = prune(&input, &once, &edits, &gpus) else {
         return assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
-    }
+    };
     if embedded_targets(&Image::open(&input).unwrap(), &[]).is_ok_and(|all| !all.is_empty()) {
         assert_eq!(serves(&once, gpus[0]), serves(&input, gpus[0]));
+    }
+    // A file that stayed whole may be damaged in a way that only pruning meets.
+    if !warnings.is_empty() {
+        return;
     }
     prune(&once, &twice, &edits, &gpus).unwrap();
     assert!(twice.metadata().unwrap().len() <= once.metadata().unwrap().len());

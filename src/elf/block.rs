@@ -120,18 +120,21 @@ pub(super) fn blocks<'a>(
             && !(blocks.iter()).any(|block| headers.iter().any(|own| overlap(own, &block.range))),
         damaged("its dynamic tables overlap")
     );
-    // A section that a table covers, now or at the file's end, would move with it, and so would its symbols.
-    let is_table = |block: &&Block| matches!(block.kind, Kind::Table(_));
-    let is_covered = |bytes: Range<u64>| {
-        let mut tables = blocks.iter().filter(is_table);
-        !bytes.is_empty()
-            && (bytes.end > image.length || tables.any(|block| overlap(&block.range, &bytes)))
+    // A section that a block covers, now or at the file's end, would move with it, and so would its symbols.
+    let is_covered = |section: &Section| {
+        let bytes = in_file(section);
+        // The interpreter's name is such a section, and so are some notes.
+        let is_constant =
+            section.sh_flags.get(LE).0 & (elf::SHF_WRITE.0 | elf::SHF_EXECINSTR.0) == 0;
+        let covers = |block: &Block| {
+            overlap(&block.range, &bytes) && !(is_constant && block.kind == Kind::Verbatim)
+        };
+        is_loaded(section)
+            && !bytes.is_empty()
+            && (bytes.end > image.length || blocks.iter().any(covers))
     };
     ensure!(
-        !(of_type(sections, elf::SHT_PROGBITS)
-            .filter(|section| is_loaded(section))
-            .map(in_file))
-        .any(is_covered),
+        !of_type(sections, elf::SHT_PROGBITS).any(is_covered),
         damaged("a section of code or data overlaps a dynamic table, or ends past the file")
     );
     Ok(blocks)

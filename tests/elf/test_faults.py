@@ -34,7 +34,16 @@ def with_long_string_table():
     return content[: size.start(1)] + bytes([size[1][0] + 4]) + content[size.end(1) :]
 
 
+def with_long_dynamic_segment():
+    """Its stated size takes in the start of the GOT."""
+    content = bytearray(library())
+    size = next(at for at in range(64, 1000, 56) if content[at] == 2) + 32
+    content[size] += 6
+    return bytes(content)
+
+
 BAD = {
+    "code or data overlaps": with_long_dynamic_segment,
     "overlaps a dynamic table": with_long_string_table,
     "ends past the file": lambda: with_long_code_section(library(), 1 << 32),
     "not an ELF file: it is empty": lambda: b"",
