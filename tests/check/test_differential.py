@@ -86,9 +86,14 @@ def disagreement(system, report, is_sound, complaints):
     found = brief(report["findings"])
     # Before 2.36 the loader passes over packed relocations, and the file fails only when it is used.
     is_too_new = system.suite == "bullseye" and any(need == "GLIBC_ABI_DT_RELR" for *_, need in found)
+    # The check cannot tell these from separate debug information, which never loads.
+    complaints = {path: text for path, text in complaints.items() if not path.endswith(".debug")}
+    if not found and not complaints:
+        return None
     if is_sound == bool(found) and not is_too_new:
         return f"false refusal: {found}" if is_sound else f"false pass: {complaints}"
-    if complaints and not found and not any("alone" in hint["message"] for hint in report["hints"]):
+    is_hinted = any("alone" in hint["message"] or hint["kind"] == "executable-stack" for hint in report["hints"])
+    if not found and not is_hinted:
         return f"no hint: {complaints}"
     return None
 

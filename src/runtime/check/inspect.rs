@@ -57,7 +57,7 @@ pub(super) fn inspect(path: &Path, names: &[&str]) -> Result<Inspection> {
     };
     // Separate debug information keeps the headers of a file that it lacks the rest of.
     let is_debug_information = names.iter().all(|name| name.ends_with(".debug"))
-        && !matches!(found, Inspection::Loadable { .. });
+        && !matches!(found, Inspection::Loadable { .. } | Inspection::Device(_));
     Ok(if is_debug_information {
         Inspection::Other
     } else {
