@@ -161,7 +161,7 @@ def release_file() -> Seeds:
 def tool_output() -> Seeds:
     return [
         ' "clang" "-cc1" "a \\"b\\""\n',
-        "Target: x\n#include <...> search starts here:\n /root/a/../c++\n /b/own\n /c\nEnd of search list.\n",
+        "Target: x\n#include <...> search starts here:\n /execroot/a/../c++\n /b/own\n /c\nEnd of search list.\n",
         "a/b.h\nc.hpp\nd\n\n./a/b.h\n/usr/include/e.h\nd/../f.h\n<built-in>\n",
         "open\0file\t/a\0kernel\t1:2\tname.kd\0dispatch\t1:2\t0\0unknown\tcall\0",
     ]

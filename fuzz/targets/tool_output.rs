@@ -8,7 +8,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let split = words::split(&text);
     assert_eq!(words::split(&words::join(&split)), split);
 
-    let host = Host::parse(&text, "/root/", |folder| folder.ends_with("/own")).unwrap_or_default();
+    let host =
+        Host::parse(&text, "/execroot/", |folder| folder.ends_with("/own")).unwrap_or_default();
     let (declared, included) = text.split_once("\n\n").unwrap_or_default();
     let mut inclusions = Inclusions::new(declared, &host);
     inclusions.add("a.hip", included);
