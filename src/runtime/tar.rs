@@ -13,8 +13,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::archive::compress::Compression;
-use crate::file::{BrokenLinks, files_under};
-use crate::{gpu, parallel};
+use crate::{file, gpu, parallel};
 
 /// Some of a runtime's files, and the tars to spread them over.
 #[derive(Deserialize)]
@@ -107,16 +106,27 @@ pub fn run(mut request: Request) -> Result<()> {
 
 /// The files at or under `source`, which is at `path` in the runtime.
 fn list(path: &str, source: &Path) -> Result<Vec<Member>> {
-    let member = |(inside, source): (PathBuf, PathBuf)| {
+    let mut members = Vec::new();
+    for step in file::walk(source)? {
+        let entry = step?.with_context(|| format!("cannot read {}", source.display()))?;
+        let metadata = fs_err::metadata(entry.path())?;
+        if metadata.is_dir() {
+            continue;
+        }
+        let shown = entry.path().display();
+        ensure!(
+            metadata.is_file(),
+            "{shown} is not a regular file or a folder"
+        );
+        let inside = entry.path().strip_prefix(source)?;
         let path: PathBuf = Path::new(path).join(inside).components().collect();
-        Ok(Member {
+        members.push(Member {
             gpu: gpu::target_of(&path.to_string_lossy()).map(str::to_owned),
             path: path.into(),
-            size: fs_err::metadata(&source)?.len(),
-            source,
+            size: metadata.len(),
+            source: entry.into_path(),
             is_program: false,
-        })
-    };
-    let files = files_under(source, BrokenLinks::Refuse)?;
-    files.into_iter().map(member).collect()
+        });
+    }
+    Ok(members)
 }

@@ -152,3 +152,10 @@ def test_no_file_gets_more_names_than_a_file_system_allows(tool, tmp_path):
     subprocess.run(["tar", "-xf", layer, "-C", tmp_path / "out"], check=True)
     counts = [path.stat().st_nlink for path in (tmp_path / "out/opt/app/extra").glob("*/*")]
     assert len(counts) == 66_000 and max(counts) <= 32_000
+
+
+def test_a_pipe_in_a_folder_is_refused_and_not_left_out(tool, tmp_path):
+    (tmp_path / "in/extra").mkdir(parents=True)
+    os.mkfifo(tmp_path / "in/extra/pipe")
+    [layer] = write_layers(tool, tmp_path, {"extra/a": b""}, 1, status=1)
+    assert "extra/pipe is not a regular file" in tool.fails("bazel", tmp_path / "request.json") and not layer.exists()
