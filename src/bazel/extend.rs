@@ -32,22 +32,18 @@ pub fn copy_identical(request: CopyIdentical) -> Result<()> {
 }
 
 fn first_if_identical<'a>(path: &str, files: &[&'a Path]) -> Result<&'a Path> {
-    let (first, others) = files
-        .split_first()
+    let first = files
+        .first()
         .with_context(|| format!("no file for `{path}`"))?;
-    for other in others {
-        if !file::same_bytes(first, other)
-            .with_context(|| format!("cannot compare copies of `{path}`"))?
-        {
-            return Err(with_hint(
-                format!(
-                    "two packages disagree on `{path}` in the bundle, or two files of one that no link tells apart:\n  {}\n  {}",
-                    first.display(),
-                    other.display()
-                ),
-                "keep only one package in `packages`, or put the other in `exclude`; of one package, a `strip_prefix` can leave a file out",
-            ));
-        }
+    if let Some(other) = file::first_different(files, |file| file.into())? {
+        return Err(with_hint(
+            format!(
+                "two packages disagree on `{path}` in the bundle, or two files of one that no link tells apart:\n  {}\n  {}",
+                first.display(),
+                other.display()
+            ),
+            "keep only one package in `packages`, or put the other in `exclude`; of one package, a `strip_prefix` can leave a file out",
+        ));
     }
     Ok(first)
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sha2::Digest;
@@ -83,8 +83,8 @@ pub fn hash<Hasher: Digest>(mut stream: impl Read) -> io::Result<(String, u64)> 
 /// Whether two files have the same content.
 pub fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
     let (mut a, mut b) = (
-        BufReader::with_capacity(1 << 17, fs::File::open(a)?),
-        BufReader::with_capacity(1 << 17, fs::File::open(b)?),
+        BufReader::with_capacity(1 << 17, fs_err::File::open(a)?),
+        BufReader::with_capacity(1 << 17, fs_err::File::open(b)?),
     );
     loop {
         let (left, right) = (a.fill_buf()?, b.fill_buf()?);
@@ -95,6 +95,19 @@ pub fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
         a.consume(length);
         b.consume(length);
     }
+}
+
+/// Of candidates for one place, the first whose file differs from the first candidate's.
+pub fn first_different<T>(
+    candidates: &[T],
+    file_of: impl Fn(&T) -> PathBuf,
+) -> io::Result<Option<&T>> {
+    for other in candidates.iter().skip(1) {
+        if !same_bytes(&file_of(&candidates[0]), &file_of(other))? {
+            return Ok(Some(other));
+        }
+    }
+    Ok(None)
 }
 
 /// Allocates disk space for a part of a file that is about to be written, without changing its size.

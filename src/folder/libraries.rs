@@ -8,7 +8,7 @@ use super::tree::{Entry, Tree};
 use super::{GLIBC, Recipe};
 use crate::archive::names;
 use crate::elf::{self, Edits, Image, Loadable, Redirect, Replaces, Stub, origin};
-use crate::file::same_bytes;
+use crate::file::first_different;
 use crate::hip::sources::is_llvm;
 use crate::parallel;
 use crate::path::{base_name, below, join, parent, parts, simplify};
@@ -38,12 +38,13 @@ struct Relocator<'r> {
 }
 
 impl<'r> Relocator<'r> {
-    fn new(recipe: &'r Recipe, tree: &'r Tree, for_compiler: Vec<String>) -> Self {
+    fn new(recipe: &'r Recipe, tree: &'r Tree, for_compiler: Vec<String>) -> Result<Self> {
         let mut folders: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for place in tree.entries.keys() {
             if layout::is_library_name(base_name(place))
                 && parent(place) != GLIBC
                 && !layout::is_link_stub(place)
+                && tree.on_disk(place).is_file()
             {
                 (folders.entry(base_name(place)).or_default()).push(parent(place));
             }
@@ -58,7 +59,9 @@ impl<'r> Relocator<'r> {
             let best = found.iter().map(rank).min();
             found.retain(|folder| Some(rank(folder)) == best);
             let file = |folder: &str| tree.on_disk(&join(folder, name));
-            found.dedup_by(|later, first| same_bytes(&file(later), &file(first)).unwrap_or(false));
+            if first_different(found, |folder| file(folder))?.is_none() {
+                found.truncate(1);
+            }
         }
         let mut planned = BTreeMap::new();
         for (_, part) in recipe.plan.parts() {
@@ -67,14 +70,14 @@ impl<'r> Relocator<'r> {
                     .extend((sources.iter()).map(|source| ((source.package, source.path), edits)));
             }
         }
-        Self {
+        Ok(Self {
             recipe,
             tree,
             host: Host::of(&recipe.plan.catalog.settings),
             folders,
             planned,
             for_compiler,
-        }
+        })
     }
 
     /// The edits other than of the search path. A library that was built for `/usr` reads its data
@@ -241,7 +244,7 @@ fn add_redirects(recipe: &Recipe, tree: &mut Tree) -> Result<Vec<String>> {
 
 pub fn relocate(recipe: &Recipe, tree: &mut Tree) -> Result<()> {
     let for_compiler = add_redirects(recipe, tree)?;
-    let relocator = Relocator::new(recipe, tree, for_compiler);
+    let relocator = Relocator::new(recipe, tree, for_compiler)?;
     let places = tree.files().filter(|place| parent(place) != GLIBC);
     let work = |place| relocator.relocate(place);
     parallel::try_map_on(parallel::readers(), places.collect(), work).map(drop)

@@ -19,6 +19,7 @@ use crate::{file, gpu, parallel};
 const STAGE: &str = ".accel-stage";
 /// From this size on, an archive keeps every core busy and may take 400 MiB, so such ones go one by one.
 const LARGE: u64 = 4 << 20;
+const CLASH_REMEDY: &str = "take one of the packages out of `packages`, or name it in `exclude`";
 
 fn unpack(recipe: &Recipe, taken: &Taken, archive: &Path, out: &Path) -> Result<Vec<Member>> {
     let is_taken = |path: &str| recipe.place(taken, path).is_some();
@@ -69,8 +70,7 @@ impl Recipe<'_> {
                 false,
             ),
         };
-        let hint = "take one of the packages out of `packages`, or name it in `exclude`";
-        ensure!(is_settled, with_hint(message, hint));
+        ensure!(is_settled, with_hint(message, CLASH_REMEDY));
         Ok(())
     }
 
@@ -91,17 +91,16 @@ impl Recipe<'_> {
         }
         for ((folder, soname), places) in &claims {
             let (folder, soname, link) = (folder.as_str(), *soname, join(folder, soname));
-            for other in places[1..].iter().filter(|_| tree.is_free(&link)) {
-                ensure!(
-                    file::same_bytes(&tree.on_disk(&places[0]), &tree.on_disk(other))?,
-                    with_hint(
-                        format!(
-                            "`{}` and `{other}` differ, and no link says which is `{soname}`",
-                            places[0]
-                        ),
-                        "take one of the packages out of `packages`, or name it in `exclude`",
-                    )
-                );
+            if tree.is_free(&link)
+                && let Some(other) = file::first_different(places, |place| tree.on_disk(place))?
+            {
+                return Err(with_hint(
+                    format!(
+                        "`{}` and `{other}` differ, and no link says which is `{soname}`",
+                        places[0]
+                    ),
+                    CLASH_REMEDY,
+                ));
             }
             tree.link(&link, &places[0])?;
             let name = unversioned(soname);

@@ -59,6 +59,13 @@ def test_one_file_is_checked_with_its_kernels_and_those_of_what_it_loads(tool, r
         assert findings(tool, path, "--gfx=gfx942") == [("librocblas.so.5", "missing-kernels", "gfx942")]
 
 
+def test_a_kernel_folder_that_cannot_be_listed_is_not_called_empty(tool, root):
+    for gpu in ("gfx90a", "gfx942", "gfx950"):
+        write(root / f"lib/rocblas/library/TensileLibrary_lazy_{gpu}.dat", b"")
+    error = tool.fails("check", put(root / ROCBLAS), "--gfx=gfx942", env={"ACCEL_REPO_MAX_MEMBERS": "3"})
+    assert "cannot list" in error and "lib/rocblas" in error and "has no kernels" not in error
+
+
 @pytest.mark.parametrize("scanned", [{}, {"kernels": {"lib/rocblas": ["gfx90a"]}}], ids=["old scan", "new scan"])
 def test_a_package_without_the_gpu_is_not_said_to_supply_it(tool, tmp_path, root, scanned):
     put(root / ROCBLAS)

@@ -1,5 +1,7 @@
 //! The folders that libraries read data from.
 
+use anyhow::Result;
+
 use super::setting::Setting;
 use crate::file::{BrokenLinks, files_under};
 use crate::model::rules::Data;
@@ -50,14 +52,17 @@ impl Setting<'_> {
     }
 
     /// The files in a library's data folder, by their paths below it.
-    pub fn data_files(&self, rule: &Data, library: &File) -> Vec<String> {
+    pub fn data_files(&self, rule: &Data, library: &File) -> Result<Vec<String>> {
         let folder = self
             .tree
             .folders
             .on_disk(library.folder)
             .join(way_to(&rule.to));
         // A folder that is absent has none, which the caller reports.
-        let files = files_under(&folder, BrokenLinks::Skip).unwrap_or_default();
-        (files.iter().map(|(path, _)| path.to_string_lossy().into())).collect()
+        if !folder.is_dir() {
+            return Ok(Vec::new());
+        }
+        let files = files_under(&folder, BrokenLinks::Skip)?;
+        Ok((files.iter().map(|(path, _)| path.to_string_lossy().into())).collect())
     }
 }

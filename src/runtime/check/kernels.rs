@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Result;
+
 use super::checker::Checker;
 use super::data::{reads, shown_folder};
 use super::setting::Setting;
@@ -28,17 +30,17 @@ struct Gaps {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn check_kernels(&mut self) {
+    pub(super) fn check_kernels(&mut self) -> Result<()> {
         let Setting { tree, options, .. } = self.setting;
         if options.gpu_targets.is_empty() {
-            return;
+            return Ok(());
         }
         let loaded = self.needs.keys().copied();
         let files: Vec<Id> = loaded
             .filter(|id| tree.is_one_file || tree[*id].is_subject)
             .collect();
         let mut gaps = Gaps::default();
-        let packless = self.check_packs(&files, &mut gaps);
+        let packless = self.check_packs(&files, &mut gaps)?;
         for &id in &files {
             for rule in options
                 .rules
@@ -46,10 +48,10 @@ impl<'a> Checker<'a> {
                 .iter()
                 .filter(|rule| rule.kernels && reads(rule, &tree[id]))
             {
-                self.check_kernel_files(id, rule, &packless, &mut gaps);
+                self.check_kernel_files(id, rule, &packless, &mut gaps)?;
             }
         }
-        self.check_embedded(&files, &packless, &mut gaps);
+        self.check_embedded(&files, &packless, &mut gaps)?;
 
         let has_kernels = |stem: &str, target: &str| {
             let is_it = |id: &Id| tree[*id].stem() == stem;
@@ -84,6 +86,7 @@ impl<'a> Checker<'a> {
             };
         }
         self.hints.extend(gaps.doubtful);
+        Ok(())
     }
 
     /// The rules for packs, which hold the kernels of several libraries.
@@ -92,7 +95,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Returns each folder of packs that has none at all for a target, with that target.
-    fn check_packs(&self, files: &[Id], gaps: &mut Gaps) -> BTreeSet<(String, Gfx)> {
+    fn check_packs(&self, files: &[Id], gaps: &mut Gaps) -> Result<BTreeSet<(String, Gfx)>> {
         let setting = self.setting;
         let mut packless = BTreeSet::new();
         // Which packs a lone library reads is known only from its rule.
@@ -107,7 +110,7 @@ impl<'a> Checker<'a> {
         {
             let (folder, packs) = (
                 shown_folder(rule, library),
-                setting.data_files(rule, library),
+                setting.data_files(rule, library)?,
             );
             let families: BTreeSet<&str> = packs
                 .iter()
@@ -144,7 +147,7 @@ impl<'a> Checker<'a> {
                 );
             }
         }
-        packless
+        Ok(packless)
     }
 
     fn check_kernel_files(
@@ -153,12 +156,12 @@ impl<'a> Checker<'a> {
         rule: &'a Data,
         packless: &BTreeSet<(String, Gfx)>,
         gaps: &mut Gaps,
-    ) {
+    ) -> Result<()> {
         let (setting, library) = (self.setting, &self.setting.tree[id]);
-        let (mut source, mut files) = (rule, setting.data_files(rule, library));
+        let (mut source, mut files) = (rule, setting.data_files(rule, library)?);
         // The library's own packs may take the place of its folder.
         for pack_rule in self.pack_rules() {
-            let mut packs = setting.data_files(pack_rule, library);
+            let mut packs = setting.data_files(pack_rule, library)?;
             packs.retain(|path| {
                 rule.pack
                     .as_ref()
@@ -188,6 +191,7 @@ impl<'a> Checker<'a> {
                 ));
             }
         }
+        Ok(())
     }
 
     /// `packs` are the paths that the library names, of which one must exist.
@@ -197,10 +201,10 @@ impl<'a> Checker<'a> {
         packs: &[String],
         packless: &BTreeSet<(String, Gfx)>,
         gaps: &mut Gaps,
-    ) {
+    ) -> Result<()> {
         let (setting, library) = (self.setting, &self.setting.tree[id]);
         let Some((first, rule)) = packs.first().zip(self.pack_rules().next()) else {
-            return;
+            return Ok(());
         };
         let folder = setting.tree.folders.on_disk(library.folder);
         for &target in &setting.options.gpu_targets {
@@ -230,13 +234,14 @@ impl<'a> Checker<'a> {
                 let message = format!("has no kernels for {target}, since {shown} is absent");
                 let gap = Finding::new(Kind::MissingKernels, &library.path, target.name(), message);
                 let supplier = setting.kernel_supplier(rule, target, &[]);
-                let is_whole_folder_absent = setting.data_files(rule, library).is_empty();
+                let is_whole_folder_absent = setting.data_files(rule, library)?.is_empty();
                 gaps.certain.push((
                     Some(id),
                     gap.supplied_by(supplier.filter(|_| is_whole_folder_absent)),
                 ));
             }
         }
+        Ok(())
     }
 
     fn check_embedded(
@@ -244,7 +249,7 @@ impl<'a> Checker<'a> {
         files: &[Id],
         packless: &BTreeSet<(String, Gfx)>,
         gaps: &mut Gaps,
-    ) {
+    ) -> Result<()> {
         let Setting { tree, options, .. } = self.setting;
         let read = |id: &Id| {
             let image = Image::open(&tree[*id].on_disk)?;
@@ -263,7 +268,7 @@ impl<'a> Checker<'a> {
                     .insert(Finding::new(Kind::Unreadable, &tree[id].path, "", message));
                 Default::default()
             });
-            self.check_named_packs(id, &packs, packless, gaps);
+            self.check_named_packs(id, &packs, packless, gaps)?;
             for target in options
                 .gpu_targets
                 .iter()
@@ -290,5 +295,6 @@ impl<'a> Checker<'a> {
                 }
             }
         }
+        Ok(())
     }
 }

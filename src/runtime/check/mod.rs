@@ -64,7 +64,7 @@ pub fn check(path: &Path, options: &Options) -> Result<Verdict> {
     (checker.findings, checker.hints) = (faults.findings, faults.hints);
     checker.load_everything();
     checker.check_files();
-    checker.check_kernels();
+    checker.check_kernels().with_context(context)?;
     checker.check_headers();
     let mut is_whole = !tree.is_one_file && !options.is_part && options.further_folders.is_empty();
     if is_whole {
