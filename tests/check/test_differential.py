@@ -101,12 +101,17 @@ def disagreement(system, report, is_sound, complaints):
 def compare(tool, systems, runtimes):
     counts, disagreements = Counter(), []
     for seed, runtime in runtimes:
-        root = systems[0].root / "runtime"
+        root = systems[-1].root / "runtime"
         runtime.write(root)
-        for system in systems:
+        soundness = {}
+        for system in reversed(systems):
             root = root.rename(system.root / "runtime")
             is_sound, complaints = loaders_verdict(system, runtime, root)
             counts[system.suite, {True: "sound", False: "broken", None: "either"}[is_sound]] += 1
+            soundness[system.suite] = is_sound
+            # A ceiling names the oldest host. glibc 2.31 ignores notes and folders for which later ones refuse a file.
+            if system.suite == "bullseye" and is_sound and not soundness["bookworm"]:
+                is_sound = None
             if what := disagreement(system, verdict(tool, root, *system.ceilings), is_sound, complaints):
                 disagreements.append(f"seed {seed}, {system.suite}, {runtime.twists}: {what}")
         shutil.rmtree(root)

@@ -137,6 +137,22 @@ def test_a_name_that_moved_into_libc_needs_its_old_library(tool, tmp_path):
     assert findings(tool, linked, "--max-glibc=2.31") == []
 
 
+@pytest.mark.parametrize("tag", [elf_writer.FILTER, elf_writer.AUXILIARY])
+def test_opening_a_filter_needs_glibc_2_32(tool, systems, older_systems, tag):
+    for system in [*older_systems, systems[0]]:
+        folder = system.root / f"filter-{tag}"
+        write(folder / "libreal.so", Elf("libreal.so").encode())
+        filter_ = write(folder / "libfilter.so", Elf("libfilter.so", [(tag, "libreal.so")], "$ORIGIN").encode())
+        assert system.open(filter_).ok == (system.suite != "bullseye")
+        assert findings(tool, folder, "--max-glibc=2.31") == [("libfilter.so", "host-too-old", "GLIBC_2.32")]
+        assert findings(tool, folder, "--max-glibc=2.32") == []
+
+        user = write(folder / "libuser.so", Elf("libuser.so", [(NEEDED, filter_.name)], "$ORIGIN").encode())
+        report = verdict(tool, folder, "--max-glibc=2.31")
+        assert system.open(user).ok and report["ok"]
+        assert brief(report["hints"]) == [("libfilter.so", "host-too-old", "GLIBC_2.32")]
+
+
 @slow
 @pytest.mark.parametrize("beside", ["libc.so.6", "libpthread.so.0", "librt.so.1"])
 def test_each_old_symbol_of_libc_is_refused_just_where_glibc_2_31_lacks_it(tool, systems, older_systems, beside):

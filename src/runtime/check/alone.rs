@@ -49,6 +49,10 @@ impl Checker<'_> {
         if !self.standalone.contains_key(&id) {
             let mut process = Process::new(setting.machine(), id, Variant::BASELINE);
             let scope = process.open_shallow(id);
+            let requirement = setting.requirement_of_dlopen(&process, id);
+            if let Some(too_new) = requirement.and_then(|it| it.exceeding(setting.options)) {
+                return Some(too_new.finding);
+            }
             let fault = setting
                 .link(&process, &scope, id)
                 .findings

@@ -52,6 +52,25 @@ impl Setting<'_> {
             .chain(executable_stack(file).filter(|_| self.has_glibc_2_41()))
             .collect()
     }
+
+    /// What `dlopen` asks of the host for the very library that it is given, if that is a filter (glibc's bug 16272).
+    pub fn requirement_of_dlopen(&self, process: &Process, id: Id) -> Option<Requirement> {
+        let file = &self.tree[id];
+        let mut filtees = file.dependencies.iter().filter(|it| it.is_filtee);
+        let filtee = filtees.find(|filtee| match process.resolve(id, &filtee.name) {
+            Resolution::File(other) => self.tree[other].inode != file.inode,
+            target => !target.is_missing(),
+        })?;
+        let version = "GLIBC_2.32";
+        let claim = format!(
+            "is a filter of `{}`, so `dlopen` aborts on it until glibc 2.32",
+            filtee.name
+        );
+        Some(Requirement {
+            age: Age::of(version)?,
+            finding: Finding::new(Kind::HostTooOld, &file.path, version, claim),
+        })
+    }
 }
 
 fn total_size(blocks: impl Iterator<Item = ThreadData>) -> u64 {

@@ -222,6 +222,9 @@ impl<'a> Checker<'a> {
         let (mut opened, mut static_tls) = (HashSet::new(), BTreeSet::new());
         while let Some(next) = pending.pop() {
             let (scope, new) = process.open(next);
+            if process.program != Some(next) {
+                (self.requirements).extend(setting.requirement_of_dlopen(&process, next));
+            }
             for id in new {
                 if process.program != Some(next) {
                     opened.insert(id);
