@@ -13,6 +13,7 @@ load(":toolchain.bzl", "TOOLCHAIN_TYPE", "request_action")
 
 visibility("public")
 
+# bazel/site/rules_accel_site/runtime.py mirrors this.
 _NESTED = "extra"
 
 def _runtime_providers(ctx, runtime, parts, check, is_part = False):

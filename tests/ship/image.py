@@ -36,11 +36,17 @@ def unpacked(layers, root):
     return root
 
 
-def python_root(root):
+def python_root(root, suite="bookworm"):
     """A root with Debian's Python, a shell and `env`, and none of what ROCm needs besides the base packages."""
-    python = ("python3-minimal", "python3.11-minimal", "libpython3.11-minimal", "libpython3.11-stdlib")
-    others = ("coreutils", "dash", "libexpat1", "libffi8", "zlib1g")
-    for package in debian("bookworm", *BASE_PACKAGES, *python, *others, deps=False)[1]:
+    version, ffi = {"bullseye": ("3.9", "libffi7"), "bookworm": ("3.11", "libffi8")}[suite]
+    python = (
+        "python3-minimal",
+        f"python{version}-minimal",
+        f"libpython{version}-minimal",
+        f"libpython{version}-stdlib",
+    )
+    others = ("coreutils", "dash", "libexpat1", ffi, "zlib1g")
+    for package in debian(suite, *BASE_PACKAGES, *python, *others, deps=False)[1]:
         subprocess.run(["dpkg-deb", "-x", package, root], check=True)
     return root
 

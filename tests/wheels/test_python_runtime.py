@@ -9,9 +9,12 @@ import sys
 
 import pytest
 
+from ship.image import contained, python_root
 from support.docs import snippet
 from support.elves import write
+from support.full_run import slow
 from support.libs import executable, finding_itself, library
+from support.needs import need_namespaces
 from support.project import USR_LIB, Project, installed, returning
 from wheels.builders import LINUX, wheel, write_all
 
@@ -189,3 +192,23 @@ def test_a_program_and_its_children_use_the_runtime(bazel, tool, serve, tmp_path
         result = subprocess.run([main.with_name(name)], env=env, capture_output=True, text=True, check=True)
         assert (result.stdout, result.stderr.count("warning: this process may load both")) == ("1\n", warns)
         assert ("/other/lib/libamdhip64.so.7" in result.stderr) == warns
+
+
+@slow
+def test_libraries_open_by_name_on_glibc_2_31(bazel8, tool, serve, tmp_path):
+    need_namespaces()
+    project, root = Project(bazel8, tool, serve), python_root(tmp_path / "root", "bullseye")
+    project.apt.add("general", files=installed(USR_LIB, GENERAL[0], "int general(void) { return 7; }"))
+    project.apt.add("hip", files=installed(USR_LIB, "libamdhip64.so.7", HIP, GENERAL[:1]), depends="general")
+    project.lock('packages = ["hip"]')
+    train = """
+        from ctypes import CDLL
+        print(CDLL("libamdhip64.so").count(), CDLL("libamdhip64.so.7").count(), CDLL("libgeneral.so.1").general())
+    """
+    bazel8.write("train.py", train)
+    manual = snippet("guides/wheels.md", "train.py", {'"@pypi//hip_python",': "", "@rocm": "@hub"})
+    bazel8.write("BUILD.bazel", 'load("@rules_python//python:defs.bzl", "py_binary")\n' + manual)
+    bazel8("build", "//:train")
+    subprocess.run(["cp", "-rL", *bazel8.workspace.glob("bazel-bin/train*"), root], check=True)
+    (root / "proc").mkdir()
+    assert subprocess.check_output(contained(root, "/train"), env={"PATH": os.defpath}) == b"1 2 7\n"

@@ -7,6 +7,8 @@ from . import RESTARTED, SEARCH_PATH
 
 # This mirrors bazel/private/python_folders.bzl. src/bazel/by_name.rs says what the folder holds.
 BY_NAME_SUFFIX = ".by_name"
+# This mirrors bazel/private/bundle.bzl.
+LIBRARY_FOLDERS = ("lib", "extra/lib")
 # A runtime, and the folder that a BUILD file chose in its place. It tells that folder, once absolute, from the host's.
 CHOSEN = "RULES_ACCEL_CHOSEN_ROOT"
 INTERPRETERS = ("python", "pypy", "platform-python")
@@ -29,8 +31,20 @@ def _command_line() -> "list[str]":
     return [] if is_hidden else _read("/proc/self", "cmdline").split("\0")[:-1]
 
 
+def _can_open_forwarders() -> bool:
+    """A forwarder is a filter, on which `dlopen` aborts until glibc 2.32."""
+    try:
+        version = (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]
+        return [int(number) for number in version.split(".")[:2]] >= [2, 32]
+    except (OSError, ValueError):
+        return True
+
+
 def _search_folders(runtime: str) -> "list[str]":
     """The folder of a runtime's own libraries, and that of each general one that this machine lacks."""
+    # Only the host's own glibc suits its loader, so a folder with another is never searched.
+    if not _can_open_forwarders() and not os.path.exists(os.path.join(runtime, "lib/libc.so.6")):
+        return list(filter(os.path.isdir, (os.path.join(runtime, name) for name in LIBRARY_FOLDERS)))
     top, triple = runtime + BY_NAME_SUFFIX, os.uname().machine + "-linux-gnu"
     general = os.path.join(top, "general")
     system = [f"{usr}/{lib}/" for usr in ["/usr", ""] for lib in [f"lib/{triple}", "lib64", "lib"]]
