@@ -80,7 +80,9 @@ def test_every_snippet_is_taken_by_a_test(page):
     assert [text for text in snippets(page) if text not in taken] == []
 
 
-def test_the_registrys_test_module_builds_from_the_archive(bazel, user, release):
+def test_the_registrys_test_module_builds_from_the_archive(bazel, new_bazel, user, release):
+    # A warm output base may have the binary from another test, and would not download it.
+    bazel = new_bazel(bazel.version)
     project = user(bazel)
     (module,) = re.findall(r"module_path: (.*)", (ROOT / ".bcr/presubmit.yml").read_text())
     cache = f"--repository_cache={bazel.repository_cache}"
