@@ -50,13 +50,23 @@ buildozer_binary = module_extension(_impl)
 """
 
 # Debian's rules_cc only forwards to native rules, which Bazel 9 removed. There, these let BUILD files load, and build
-# what their targets name. Nothing is compiled.
-CC_RULE = """def %s(name, **kw):
-    srcs = []
-    for key in ["srcs", "hdrs", "deps", "data", "shared_library", "static_library"]:
-        value = kw.get(key) or []
-        srcs += [value] if type(value) == "string" else value
-    native.filegroup(name = name, srcs = srcs, visibility = kw.get("visibility"), tags = kw.get("tags"))
+# what their targets name. Nothing is compiled. As in rules_cc, each attribute reaches a rule untouched, so a `select`
+# may hold `None`.
+CC_RULES = """_LISTS = ["srcs", "hdrs", "deps", "data"]
+_LABELS = {key: attr.label(allow_files = True) for key in ["shared_library", "static_library"]}
+_ATTRS = {key: attr.label_list(allow_files = True) for key in _LISTS} | _LABELS
+
+def _impl(ctx):
+    files = [file for key in _ATTRS for file in getattr(ctx.files, key)]
+    runfiles = [dep[DefaultInfo].default_runfiles for key in _LISTS for dep in getattr(ctx.attr, key)]
+    return [DefaultInfo(files = depset(files), runfiles = ctx.runfiles().merge_all(runfiles))]
+
+_cc_files = rule(_impl, attrs = _ATTRS)
+
+def cc_library(**attrs):
+    _cc_files(**{key: attrs[key] for key in attrs if key in _ATTRS or key in ["name", "tags", "visibility"]})
+
+cc_import = cc_library
 """
 # Debian's rules_python forwards too, and Bazel 8 removed the native Python rules. These run the host's Python.
 PYTHON_RULES = """PyInfo = provider(fields = ["imports"])
@@ -122,8 +132,7 @@ def files(major: int, java_repositories: list[str]) -> dict[str, str]:
         packages["rules_python/python"] = python | {"defs": PYTHON_RULES}
         texts["rules_python/MODULE.bazel"] = PYTHON_MODULE.partition("register_toolchains")[0]
     if major >= REPLACED_FROM["rules_cc"]:
-        cc = {rule: CC_RULE % rule for rule in ["cc_library", "cc_import"]}
-        packages["rules_cc/cc"] = cc | {"defs": "".join(cc.values())}
+        packages["rules_cc/cc"] = dict.fromkeys(["cc_library", "cc_import", "defs"], CC_RULES)
     for package, stems in packages.items():
         texts |= {f"{package}/{stem}.bzl": text for stem, text in stems.items()}
         texts[f"{package}/BUILD"] = "".join(BZL_LIBRARY % stem for stem in stems)
