@@ -109,7 +109,8 @@ def test_pins_of_private_assets_fall_through_to_the_api(bazel7, github):
     github.requests.clear()
     served_by_the_api = github.releases[0]["assets"][0]["url"].removeprefix(github.url)
     github.routes[served_by_the_api] = (200, {}, next(iter(files.values())))
-    fetch(bazel7, files, f"--repository_cache={bazel7.repository_cache}-empty", GITHUB_TOKEN="good-token")
+    empty = f"{bazel7.repository_cache}-empty"
+    fetch(bazel7, files, f"--repository_cache={empty}", GITHUB_TOKEN="good-token", XDG_CACHE_HOME=f"{empty}-home")
     assert {path.rpartition("/")[0] for path in github.api_calls} == {f"{github.releases_path}/assets"}
 
 
