@@ -61,6 +61,13 @@ pub struct Dependency {
     pub is_optional: bool,
 }
 
+impl Dependency {
+    /// An empty name is that of the running program.
+    pub fn is_the_program(&self) -> bool {
+        self.name.is_empty()
+    }
+}
+
 impl Loadable {
     /// `None` for a statically linked file. An error means that the loader would refuse it or crash.
     pub fn read(image: &Image) -> Result<Option<Self>> {
@@ -151,10 +158,7 @@ impl Loadable {
                 is_optional: tag == elf::DT_AUXILIARY,
             })
         };
-        let all = self.tables.dynamic.0.iter().filter_map(describe);
-        // An empty name is that of the running program.
-        all.filter(|dependency| !dependency.name.is_empty())
-            .collect()
+        self.tables.dynamic.0.iter().filter_map(describe).collect()
     }
 
     /// Whether its code reaches its own thread-local variables at fixed offsets from the thread.

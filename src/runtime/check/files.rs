@@ -58,6 +58,7 @@ impl Setting<'_> {
         let file = &self.tree[id];
         let mut filtees = file.dependencies.iter().filter(|it| it.is_filtee);
         let filtee = filtees.find(|filtee| match process.resolve(id, &filtee.name) {
+            _ if filtee.is_the_program() => true,
             Resolution::File(other) => self.tree[other].inode != file.inode,
             target => !target.is_missing(),
         })?;

@@ -202,7 +202,8 @@ impl<'a> Process<'a> {
     /// Returns the filtees among them, whose own dependencies the loader turns to next.
     fn load_dependencies(&mut self, id: Id) -> Vec<Id> {
         let (mut needs, mut filtees) = (Vec::new(), Vec::new());
-        for dependency in &self.machine.tree[id].dependencies {
+        let dependencies = self.machine.tree[id].dependencies.iter();
+        for dependency in dependencies.filter(|it| !it.is_the_program()) {
             let target = self.resolve(id, &dependency.name);
             if dependency.is_optional && target.is_missing() {
                 continue;
