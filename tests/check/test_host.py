@@ -153,6 +153,14 @@ def test_opening_a_filter_needs_glibc_2_32(tool, systems, older_systems, tag):
         assert brief(report["hints"]) == [("libfilter.so", "host-too-old", "GLIBC_2.32")]
 
 
+@pytest.mark.parametrize(("target", "named"), [("libreal.so", "`libreal.so`"), ("", "the running program")])
+def test_the_finding_for_a_filter_names_its_target(tool, tmp_path, target, named):
+    write(tmp_path / "libreal.so", Elf("libreal.so").encode())
+    write(tmp_path / "libfilter.so", Elf("libfilter.so", [(elf_writer.FILTER, target)], "$ORIGIN").encode())
+    (finding,) = verdict(tool, tmp_path, "--max-glibc=2.31")["findings"]
+    assert f"is a filter of {named}, so" in finding["message"]
+
+
 @slow
 @pytest.mark.parametrize("beside", ["libc.so.6", "libpthread.so.0", "librt.so.1"])
 def test_each_old_symbol_of_libc_is_refused_just_where_glibc_2_31_lacks_it(tool, systems, older_systems, beside):

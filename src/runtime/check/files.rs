@@ -57,16 +57,18 @@ impl Setting<'_> {
     pub fn requirement_of_dlopen(&self, process: &Process, id: Id) -> Option<Requirement> {
         let file = &self.tree[id];
         let mut filtees = file.dependencies.iter().filter(|it| it.is_filtee);
-        let filtee = filtees.find(|filtee| match process.resolve(id, &filtee.name) {
-            _ if filtee.is_the_program() => true,
-            Resolution::File(other) => self.tree[other].inode != file.inode,
-            target => !target.is_missing(),
+        let target = filtees.find_map(|filtee| {
+            if filtee.is_the_program() {
+                return Some("the running program".to_owned());
+            }
+            let is_other_file = match process.resolve(id, &filtee.name) {
+                Resolution::File(other) => self.tree[other].inode != file.inode,
+                target => !target.is_missing(),
+            };
+            is_other_file.then(|| format!("`{}`", filtee.name))
         })?;
         let version = "GLIBC_2.32";
-        let claim = format!(
-            "is a filter of `{}`, so `dlopen` aborts on it until glibc 2.32",
-            filtee.name
-        );
+        let claim = format!("is a filter of {target}, so `dlopen` aborts on it until glibc 2.32");
         Some(Requirement {
             age: Age::of(version)?,
             finding: Finding::new(Kind::HostTooOld, &file.path, version, claim),

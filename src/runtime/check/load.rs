@@ -222,11 +222,12 @@ impl<'a> Checker<'a> {
         let (mut opened, mut static_tls) = (HashSet::new(), BTreeSet::new());
         while let Some(next) = pending.pop() {
             let (scope, new) = process.open(next);
-            if process.program != Some(next) {
+            let is_opened = process.program != Some(next);
+            if is_opened {
                 (self.requirements).extend(setting.requirement_of_dlopen(&process, next));
             }
             for id in new {
-                if process.program != Some(next) {
+                if is_opened {
                     opened.insert(id);
                     self.findings.extend(setting.refusal_of_dlopen(id));
                 }
