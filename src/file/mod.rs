@@ -71,10 +71,13 @@ pub fn write_output(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<(
 }
 
 /// The hash of all that is left in a stream, in hexadecimal, and how many bytes that is.
-pub fn hash<Hasher: Digest>(mut stream: impl Read) -> io::Result<(String, u64)> {
-    let (mut hasher, mut size, mut buffer) = (Hasher::new(), 0, vec![0; 1 << 17]);
-    while let count @ 1.. = stream.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
+pub fn hash<Hasher: Digest>(stream: impl Read) -> io::Result<(String, u64)> {
+    let (mut hasher, mut size) = (Hasher::new(), 0);
+    // A `BufReader` does not zero its buffer, which would take longer than hashing a small file.
+    let mut stream = BufReader::with_capacity(1 << 17, stream);
+    while let count @ 1.. = stream.fill_buf()?.len() {
+        hasher.update(stream.buffer());
+        stream.consume(count);
         size += count as u64;
     }
     Ok((hex(&hasher.finalize()), size))

@@ -70,6 +70,24 @@ struct Member {
     is_program: bool,
 }
 
+impl Member {
+    fn new(path: &Path, source: &Path, metadata: &fs::Metadata) -> Result<Self> {
+        let shown = source.display();
+        ensure!(
+            metadata.is_file(),
+            "{shown} is not a regular file or a folder"
+        );
+        let path: PathBuf = path.components().collect();
+        Ok(Self {
+            gpu: gpu::target_of(&path.to_string_lossy()).map(str::to_owned),
+            path: path.into(),
+            source: source.to_owned(),
+            size: metadata.len(),
+            is_program: false,
+        })
+    }
+}
+
 /// Members that have the same bytes, sorted by path. There is always at least one.
 type Copies<'a> = Vec<&'a Member>;
 
@@ -106,27 +124,20 @@ pub fn run(mut request: Request) -> Result<()> {
 
 /// The files at or under `source`, which is at `path` in the runtime.
 fn list(path: &str, source: &Path) -> Result<Vec<Member>> {
+    let unreadable = || format!("cannot read {}", source.display());
+    // Most sources are single files, for which a walk would ask the kernel twice more.
+    let metadata = fs::metadata(source).with_context(unreadable)?;
+    if !metadata.is_dir() {
+        return Ok(vec![Member::new(path.as_ref(), source, &metadata)?]);
+    }
     let mut members = Vec::new();
     for step in file::walk(source)? {
-        let entry = step?.with_context(|| format!("cannot read {}", source.display()))?;
-        let metadata = fs_err::metadata(entry.path())?;
-        if metadata.is_dir() {
-            continue;
+        let entry = step?.with_context(unreadable)?;
+        if !entry.file_type().is_dir() {
+            let path = Path::new(path).join(entry.path().strip_prefix(source)?);
+            let metadata = fs_err::metadata(entry.path())?;
+            members.push(Member::new(&path, entry.path(), &metadata)?);
         }
-        let shown = entry.path().display();
-        ensure!(
-            metadata.is_file(),
-            "{shown} is not a regular file or a folder"
-        );
-        let inside = entry.path().strip_prefix(source)?;
-        let path: PathBuf = Path::new(path).join(inside).components().collect();
-        members.push(Member {
-            gpu: gpu::target_of(&path.to_string_lossy()).map(str::to_owned),
-            path: path.into(),
-            size: metadata.len(),
-            source: entry.into_path(),
-            is_program: false,
-        });
     }
     Ok(members)
 }
