@@ -24,6 +24,10 @@ pub(super) fn output(
     let image = Image::new(file.try_clone()?)?;
     let new = Tables::read(&image)?.context("it has no dynamic section")?;
     segments(&image, input, layout)?;
+    ensure!(
+        image.sections()?.len() == layout.sections.len(),
+        "its section headers differ"
+    );
     if !layout.cut.is_empty() {
         addresses(&image, input, layout)?;
     }

@@ -157,3 +157,23 @@ def test_an_empty_segments_offset_does_not_stretch_the_file(tool, tmp_path):
     write(tmp_path / "x", content)
     tool("patch", "x", "--out", "out", *EDITS)
     assert (tmp_path / "out").stat().st_size < 2 * len(content) + 4096
+
+
+def with_no_sections_at(offset):
+    """With `e_shnum` 0, the number of sections is the size in the section header at `e_shoff`."""
+    content = bytearray(library())
+    struct.pack_into("<Q", content, 40, offset)
+    struct.pack_into("<H", content, 60, 0)
+    return bytes(content)
+
+
+def test_an_edit_that_would_overwrite_the_number_of_sections_is_refused(tool, tmp_path):
+    (headers,), (count,) = struct.unpack_from("<Q", library(), 32), struct.unpack_from("<H", library(), 56)
+    empty = next(at for at in range(headers, headers + 56 * count, 56) if library()[at + 32 : at + 40] == bytes(8))
+    write(tmp_path / "libbad.so", with_no_sections_at(empty))
+    assert "it is damaged" in tool.fails("patch", "libbad.so", "--out", "out.so", *EDITS)
+    assert os.listdir(tmp_path) == ["libbad.so"]
+
+    write(tmp_path / "libx.so", with_no_sections_at(*struct.unpack_from("<Q", library(), 40)))
+    tool("patch", "libx.so", "--out", "once.so", *EDITS)
+    tool("patch", "once.so", "--out", "twice.so", "--soname=liby.so")
