@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use object::pod::{bytes_of, bytes_of_slice};
 use object::{LittleEndian as LE, elf};
 
-use super::block::Kind;
+use super::block::{Kind, blocks};
 use super::edit::{Edited, Edits};
 use super::image::{Image, Segment, is_loaded};
 use super::layout::Layout;
@@ -24,10 +24,13 @@ pub(super) fn output(
     let image = Image::new(file.try_clone()?)?;
     let new = Tables::read(&image)?.context("it has no dynamic section")?;
     segments(&image, input, layout)?;
+    let sections = image.sections()?;
     ensure!(
-        image.sections()?.len() == layout.sections.len(),
+        sections.len() == layout.sections.len(),
         "its section headers differ"
     );
+    // A copy that another edit would refuse as damaged is refused now.
+    blocks(&image, &sections, &new, &new)?;
     if !layout.cut.is_empty() {
         addresses(&image, input, layout)?;
     }

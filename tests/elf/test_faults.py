@@ -177,3 +177,15 @@ def test_an_edit_that_would_overwrite_the_number_of_sections_is_refused(tool, tm
     write(tmp_path / "libx.so", with_no_sections_at(*struct.unpack_from("<Q", library(), 40)))
     tool("patch", "libx.so", "--out", "once.so", *EDITS)
     tool("patch", "once.so", "--out", "twice.so", "--soname=liby.so")
+
+
+def test_an_edit_that_would_overwrite_a_note_is_refused(tool, tmp_path):
+    """The note reaches into the next table, so it cannot move, and no section header says that it is there."""
+    content = bytearray(libs.library("libx.so", ANSWER, flags=("-nostdlib", "-Wl,-z,noseparate-code,--build-id")))
+    note = next(at for at in range(64, 1000, 56) if content[at : at + 4] == b"\4\0\0\0")
+    content[note + 32] += 8
+    (sections,) = struct.unpack_from("<Q", content, 40)
+    content[sections + 64 : sections + 128] = bytes(64)
+    write(tmp_path / "libbad.so", content)
+    assert "it is damaged" in tool.fails("patch", "libbad.so", "--out", "out.so", *EDITS)
+    assert os.listdir(tmp_path) == ["libbad.so"]
